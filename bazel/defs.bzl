@@ -1,0 +1,28 @@
+"""Flags and test macros."""
+
+load("@jaxext_env//:config.bzl", "CXX_FLAGS")
+load("@rules_python//python:defs.bzl", "py_test")
+
+# Warnings are errors with --define=strict=1, which tools/test passes.
+STRICT = str(Label("//csrc:strict"))
+COPTS = CXX_FLAGS + select({STRICT: ["-Werror"], "//conditions:default": []})
+
+# The suffix of each variant of a C++ target, with its compiler and linker flags.
+SANITIZERS = {
+    "_asan": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+    "_tsan": ["-fsanitize=thread"],
+}
+
+def variant_copts(variant):
+    return COPTS + (SANITIZERS[variant] + ["-O1"] if variant else ["-O3"])
+
+def pytest_test(name, srcs, data = [], **kwargs):
+    main = Label("//bazel:pytest_main.py")
+    py_test(
+        name = name,
+        srcs = srcs + [main],
+        main = main,
+        args = ["$(rootpath %s)" % source for source in srcs],
+        data = data + [Label("//:pyproject.toml")],
+        **kwargs
+    )

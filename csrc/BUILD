@@ -1,0 +1,137 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:cuda.bzl", "NEEDS_CUDA", "cuda_objects")
+load("//bazel:defs.bzl", "COPTS", "SANITIZERS", "STRICT", "variant_copts")
+
+package(default_visibility = ["//visibility:public"])
+
+config_setting(
+    name = "strict",
+    define_values = {"strict": "1"},
+)
+
+cc_library(
+    name = "core",
+    hdrs = glob([
+        "core/*.h",
+        "include/jaxext/*.h",
+    ]),
+    includes = ["include"],
+)
+
+[
+    cc_library(
+        name = "cpu" + variant,
+        srcs = glob(["cpu/*.cc"]),
+        hdrs = glob(["cpu/*.h"]),
+        copts = variant_copts(variant),
+        linkopts = ["-lpthread"] + SANITIZERS.get(variant, []),
+        linkstatic = True,
+        deps = [":core"],
+    )
+    for variant in [
+        "",
+        "_asan",
+        "_tsan",
+    ]
+]
+
+cc_library(
+    name = "cuda_headers",
+    textual_hdrs = glob(["cuda/*.h"]),
+    deps = [":core"],
+)
+
+cuda_objects(
+    name = "cuda_objects",
+    srcs = glob(["cuda/*.cu"]),
+    copts = select({
+        STRICT: ["-Werror=all-warnings"],
+        "//conditions:default": [],
+    }),
+    target_compatible_with = NEEDS_CUDA,
+    deps = [":cuda_headers"],
+)
+
+filegroup(
+    name = "cuda_reports",
+    srcs = [":cuda_objects"],
+    output_group = "reports",
+)
+
+cc_library(
+    name = "cuda",
+    srcs = [":cuda_objects"],
+    linkstatic = True,
+    deps = [
+        ":cuda_headers",
+        "@jaxext_env//:cudart",
+    ],
+    alwayslink = True,
+)
+
+[
+    cc_library(
+        name = "host_launcher" + variant,
+        testonly = True,
+        srcs = glob(["host_launcher/*.cc"]),
+        hdrs = glob(["host_launcher/*.h"]),
+        copts = variant_copts(variant) + ["-O1"],
+        defines = ["JAXEXT_HOST_LAUNCHER"],
+        linkopts = SANITIZERS.get(variant, []),
+        linkstatic = True,
+        textual_hdrs = glob(["cuda/*.cu"]),
+        deps = [":cuda_headers"],
+    )
+    for variant in [
+        "",
+        "_asan",
+    ]
+]
+
+cc_library(
+    name = "decode",
+    srcs = ["ffi/decode.cc"],
+    hdrs = ["ffi/decode.h"],
+    copts = COPTS,
+    linkstatic = True,
+    deps = [
+        ":core",
+        "@jaxext_env//:xla_ffi",
+    ],
+)
+
+[
+    cc_library(
+        name = launcher + "_handlers",
+        testonly = launcher != "cuda",
+        srcs = ["ffi/cuda_handlers.cc"],
+        copts = COPTS,
+        linkstatic = True,
+        deps = [
+            ":decode",
+            ":" + launcher,
+        ],
+        alwayslink = True,
+    )
+    for launcher in [
+        "cuda",
+        "host_launcher",
+    ]
+]
+
+cc_library(
+    name = "module",
+    srcs = [
+        "ffi/cpu_handlers.cc",
+        "ffi/cpu_handlers.h",
+        "module.cc",
+    ],
+    copts = COPTS,
+    linkstatic = True,
+    deps = [
+        ":cpu",
+        ":decode",
+        "@jaxext_env//:nanobind_library",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,170 @@
+// How the terms of a bin combine, for every operation and dtype. Both back ends use these.
+//
+// A combiner reads `Value`s, widens them to `Acc`, combines those and narrows the outcome.
+// kConverts says that Widen does something; kOrdered that the summation order affects the bits.
+#pragma once
+
+#include <type_traits>
+
+#include "csrc/core/half.h"
+#include "jaxext/types.h"
+
+namespace jaxext {
+
+template <class T>
+struct Unconverted {
+  using Value = T;
+  using Acc = T;
+  static constexpr bool kConverts = false;
+  JAXEXT_HD Acc Widen(Value value) const { return value; }
+  JAXEXT_HD Value Narrow(Acc acc) const { return acc; }
+};
+
+// Complex numbers are pairs of these. Integers are unsigned, so that they wrap.
+template <class T>
+struct Sum : Unconverted<T> {
+  static constexpr bool kOrdered = std::is_floating_point_v<T>;
+  // -0 + x is x for every x, whereas +0 + -0 is +0.
+  static JAXEXT_HD T Identity() { return static_cast<T>(-T{0}); }
+  static JAXEXT_HD T Combine(T a, T b) { return static_cast<T>(a + b); }
+};
+
+template <class Format>
+struct HalfSum : Sum<float> {
+  using Value = uint16_t;
+  static constexpr bool kConverts = true;
+  JAXEXT_HD float Widen(Value value) const { return Format::Widen(value); }
+  JAXEXT_HD Value Narrow(float acc) const { return Format::Narrow(acc); }
+};
+
+// Has no true identity, so a bin's terms are never split between two accumulators.
+template <class T>
+struct Last : Unconverted<T> {
+  static constexpr bool kOrdered = false;
+  static JAXEXT_HD T Identity() { return T{}; }
+  static JAXEXT_HD T Combine(T, T b) { return b; }
+};
+
+// Minimum or maximum of integers or reals. Values become unsigned keys in which the winner is the
+// larger, -0 differs from +0, and NaN beats everything.
+template <class Bits>
+struct Extreme {
+  using Value = Bits;
+  using Acc = Bits;
+  static constexpr bool kConverts = true;
+  static constexpr bool kOrdered = false;
+  static constexpr Bits kAll = static_cast<Bits>(~Bits{0});
+  static constexpr Bits kMagnitude = kAll >> 1;
+  static constexpr Bits kSign = kAll ^ kMagnitude;
+
+  Bits flip;           // Applied to every value.
+  Bits negative_flip;  // Applied to negative values as well.
+  Bits infinity;       // Magnitudes above this are NaN.
+
+  static Extreme Integer(Op op, bool is_signed) {
+    return {static_cast<Bits>((op == Op::kMin ? kAll : 0) ^ (is_signed ? kSign : 0)), 0, kAll};
+  }
+  static Extreme Real(Op op, Bits infinity) {
+    return {Integer(op, true).flip, kMagnitude, infinity};
+  }
+
+  JAXEXT_HD Bits Mirror(Bits bits) const { return bits & kSign ? bits ^ negative_flip : bits; }
+  JAXEXT_HD Bits Widen(Bits value) const {
+    return (value & kMagnitude) > infinity ? kAll : Mirror(value) ^ flip;
+  }
+  JAXEXT_HD Bits Narrow(Bits key) const { return Mirror(key ^ flip); }
+  static JAXEXT_HD Bits Identity() { return 0; }
+  static JAXEXT_HD Bits Combine(Bits a, Bits b) { return Max(a, b); }
+};
+
+// By real part, then imaginary. The first value with a NaN in either part wins.
+template <class Bits>
+struct ComplexExtreme {
+  struct Value {
+    Bits real, imag;
+  };
+  using Acc = Value;
+  static constexpr bool kConverts = true;
+  static constexpr bool kOrdered = false;
+  static constexpr Bits kNan = Extreme<Bits>::kAll;
+
+  Extreme<Bits> part;
+
+  JAXEXT_HD Acc Widen(Value value) const {
+    return {part.Widen(value.real), part.Widen(value.imag)};
+  }
+  JAXEXT_HD Value Narrow(Acc key) const { return {part.Narrow(key.real), part.Narrow(key.imag)}; }
+  static JAXEXT_HD Acc Identity() { return {0, 0}; }
+  static JAXEXT_HD Acc Combine(Acc a, Acc b) {
+    if (a.real == kNan || a.imag == kNan) return a;
+    const bool b_wins = b.imag == kNan || b.real > a.real || (b.real == a.real && b.imag > a.imag);
+    return b_wins ? b : a;
+  }
+};
+
+constexpr int64_t ElementBytes(DType dtype) {
+  constexpr int64_t kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  return kBytes[static_cast<int>(dtype)];
+}
+
+// Calls `visit` with a zero of the unsigned type of that size, which is at most 8.
+template <class Visit>
+auto WithUnsigned(int64_t bytes, Visit visit) {
+  if (bytes == 1) return visit(uint8_t{});
+  if (bytes == 2) return visit(uint16_t{});
+  if (bytes == 4) return visit(uint32_t{});
+  return visit(uint64_t{});
+}
+
+template <class Visit>
+auto WithSum(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::kFloat16:
+      return visit(HalfSum<Float16>{});
+    case DType::kBfloat16:
+      return visit(HalfSum<Bfloat16>{});
+    case DType::kFloat32:
+    case DType::kComplex64:
+      return visit(Sum<float>{});
+    case DType::kFloat64:
+    case DType::kComplex128:
+      return visit(Sum<double>{});
+    default:
+      return WithUnsigned(ElementBytes(dtype),
+                          [&](auto zero) { return visit(Sum<decltype(zero)>{}); });
+  }
+}
+
+template <class Visit>
+auto WithExtreme(Op op, DType dtype, Visit visit) {
+  const auto single = Extreme<uint32_t>::Real(op, 0x7f800000);
+  const auto twice = Extreme<uint64_t>::Real(op, 0x7ff0000000000000);
+  switch (dtype) {
+    case DType::kFloat16:
+      return visit(Extreme<uint16_t>::Real(op, 0x7c00));
+    case DType::kBfloat16:
+      return visit(Extreme<uint16_t>::Real(op, 0x7f80));
+    case DType::kFloat32:
+      return visit(single);
+    case DType::kFloat64:
+      return visit(twice);
+    case DType::kComplex64:
+      return visit(ComplexExtreme<uint32_t>{single});
+    case DType::kComplex128:
+      return visit(ComplexExtreme<uint64_t>{twice});
+    default:
+      return WithUnsigned(ElementBytes(dtype), [&](auto zero) {
+        const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
+        return visit(Extreme<decltype(zero)>::Integer(op, is_signed));
+      });
+  }
+}
+
+// Calls `visit` with the combiner of kAdd, kMin or kMax. Adding booleans is a logical or.
+template <class Visit>
+auto WithCombiner(Op op, DType dtype, Visit visit) {
+  if (op == Op::kAdd && dtype != DType::kBool) return WithSum(dtype, visit);
+  return WithExtreme(op == Op::kMin ? Op::kMin : Op::kMax, dtype, visit);
+}
+
+}  // namespace jaxext

@@ -1,0 +1,62 @@
+// The checks that every entry point makes before it touches memory.
+#pragma once
+
+#include <initializer_list>
+
+#include "csrc/core/combine.h"
+#include "jaxext/types.h"
+
+namespace jaxext {
+
+inline Status Invalid(const char* message) { return {Status::kInvalidArgument, message}; }
+
+inline int64_t Rows(const Shape& shape) { return shape.batch * shape.outer; }
+
+inline Status ValidateIndexing(const Shape& shape, const Indices& indices) {
+  // Leaves room for the largest element and for the workspace, so no later product overflows.
+  constexpr int64_t kMaxElements = int64_t{1} << 56;
+  int64_t elements = 1;
+  if (shape.n < 0 || shape.m < 0) return Invalid("sizes must not be negative");
+  for (int64_t size : {shape.batch, shape.outer, Max(shape.n, shape.m), shape.inner}) {
+    if (size < 0) return Invalid("sizes must not be negative");
+    if (size > kMaxElements / elements) return Invalid("an array has more than 2^56 elements");
+    elements *= Max<int64_t>(size, 1);
+  }
+  const DType dtype = indices.dtype;
+  if (dtype != DType::kInt32 && dtype != DType::kInt64 && dtype != DType::kUint32 &&
+      dtype != DType::kUint64) {
+    return Invalid("indices must be int32, int64, uint32 or uint64");
+  }
+  if (indices.out_of_range < OutOfRange::kDrop || indices.out_of_range > OutOfRange::kModulo) {
+    return Invalid("out_of_range must be drop (0), clip (1) or modulo (2)");
+  }
+  if (!indices.data && shape.batch * shape.m > 0) return Invalid("indices is null");
+  return {};
+}
+
+inline Status Validate(const GatherArgs& args) {
+  if (Status status = ValidateIndexing(args.shape, args.indices); !status.ok()) return status;
+  const int64_t bytes = args.element_bytes, columns = Rows(args.shape) * args.shape.inner;
+  if (bytes < 1 || bytes > 16 || (bytes & (bytes - 1))) {
+    return Invalid("elements must be 1, 2, 4, 8 or 16 bytes wide");
+  }
+  if (!args.operand && columns * args.shape.n > 0) return Invalid("operand is null");
+  if (!args.result && columns * args.shape.m > 0) return Invalid("result is null");
+  return {};
+}
+
+inline Status Validate(const ScatterArgs& args) {
+  if (Status status = ValidateIndexing(args.shape, args.indices); !status.ok()) return status;
+  if (args.op < Op::kAdd || args.op > Op::kMax) {
+    return Invalid("op must be add (0), set (1), min (2) or max (3)");
+  }
+  if (args.dtype < DType::kBool || args.dtype > DType::kComplex128) {
+    return Invalid("the dtype of the values is not one that scatter supports");
+  }
+  const int64_t columns = Rows(args.shape) * args.shape.inner;
+  if (!args.updates && columns * args.shape.m > 0) return Invalid("updates is null");
+  if (!args.result && columns * args.shape.n > 0) return Invalid("result is null");
+  return {};
+}
+
+}  // namespace jaxext

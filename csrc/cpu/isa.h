@@ -1,0 +1,38 @@
+// Run-time dispatch: a hot loop is written once and compiled for each instruction set.
+#pragma once
+
+namespace jaxext::cpu {
+
+enum class Isa { kBaseline, kAvx2, kAvx512 };
+
+// The best that the processor has, or less if JAXEXT_CPU_ISA is "avx2" or "baseline".
+Isa ActiveIsa();
+const char* IsaName(Isa isa);
+
+#define JAXEXT_AVX2 gnu::target("avx2,bmi2,popcnt")
+#define JAXEXT_AVX512 gnu::target("avx512f,avx512vl,avx512bw,avx512dq,bmi2,popcnt")
+
+template <auto kLoop>
+struct Versions;
+
+template <class Result, class... Args, Result (*kLoop)(Args...)>
+struct Versions<kLoop> {
+  [[gnu::flatten]] static Result Baseline(Args... args) { return kLoop(args...); }
+#ifdef __x86_64__
+  [[JAXEXT_AVX2, gnu::flatten]] static Result Avx2(Args... args) { return kLoop(args...); }
+  [[JAXEXT_AVX512, gnu::flatten]] static Result Avx512(Args... args) { return kLoop(args...); }
+#endif
+};
+
+// Returns the version of `kLoop` for this processor.
+template <auto kLoop>
+decltype(kLoop) Dispatch() {
+#ifdef __x86_64__
+  const Isa isa = ActiveIsa();
+  if (isa == Isa::kAvx512) return Versions<kLoop>::Avx512;
+  if (isa == Isa::kAvx2) return Versions<kLoop>::Avx2;
+#endif
+  return Versions<kLoop>::Baseline;
+}
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,101 @@
+#include "csrc/cpu/job.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <memory>
+#include <thread>
+
+#include "csrc/core/subnormals.h"
+#include "csrc/core/validate.h"
+
+namespace jaxext::cpu {
+namespace {
+
+constexpr Status kNoMemory{Status::kOutOfMemory, "out of memory for a kernel's scratch space"};
+
+// Tasks are numbered through all stages and claimed in that order.
+class Run {
+ public:
+  Run(Job job, const std::function<void(Status)>& done) : job_(std::move(job)), done_(done) {
+    for (const Stage& stage : job_) total_ += stage.tasks;
+  }
+
+  int64_t WidestStage() const {
+    int64_t widest = 0;
+    for (const Stage& stage : job_) widest = std::max(widest, stage.tasks);
+    return widest;
+  }
+
+  void Work() {
+    for (int64_t task; (task = claimed_++) < total_;) {
+      int64_t first = 0;
+      const Stage* stage = job_.data();
+      for (; task >= first + stage->tasks; ++stage) first += stage->tasks;
+      while (ended_.load(std::memory_order_acquire) < first) std::this_thread::yield();
+      try {
+        KeepSubnormals mode;
+        if (!failed_) stage->run(task - first);
+      } catch (const std::bad_alloc&) {
+        failed_ = true;
+      }
+      if (++ended_ == total_) {
+        job_.clear();  // Frees scratch memory now: a worker that starts late keeps `this` alive.
+        done_(failed_ ? kNoMemory : Status{});
+      }
+    }
+  }
+
+ private:
+  Job job_;
+  std::function<void(Status)> done_;
+  int64_t total_ = 0;
+  std::atomic<int64_t> claimed_{0}, ended_{0};
+  std::atomic<bool> failed_{false};
+};
+
+template <class Args>
+void StartJob(Job (*make_job)(const Args&, int64_t), const Args& args, const Pool& pool,
+              const std::function<void(Status)>& done) {
+  if (Status status = Validate(args); !status.ok()) return done(status);
+  const int64_t threads = pool.schedule ? std::max<int64_t>(pool.threads, 1) : 1;
+  std::shared_ptr<Run> run;
+  try {
+    run = std::make_shared<Run>(make_job(args, threads), done);
+  } catch (const std::bad_alloc&) {
+    return done(kNoMemory);
+  }
+  const int64_t workers = std::min(threads, run->WidestStage());
+  if (workers == 0) return done({});
+  try {
+    for (int64_t i = 1; i < workers; ++i) pool.schedule([run] { run->Work(); });
+  } catch (const std::exception&) {
+    // The threads that did start, this one among them, do all the work.
+  }
+  run->Work();
+}
+
+template <class Args>
+Status RunToEnd(const Args& args, const Pool& pool) try {
+  auto outcome = std::make_shared<std::promise<Status>>();
+  std::future<Status> status = outcome->get_future();
+  Start(args, pool, [outcome](Status ended) { outcome->set_value(ended); });
+  return status.get();
+} catch (const std::bad_alloc&) {
+  return kNoMemory;
+}
+
+}  // namespace
+
+void Start(const GatherArgs& args, const Pool& pool, std::function<void(Status)> done) {
+  StartJob(GatherJob, args, pool, done);
+}
+
+void Start(const ScatterArgs& args, const Pool& pool, std::function<void(Status)> done) {
+  StartJob(ScatterJob, args, pool, done);
+}
+
+Status Gather(const GatherArgs& args, const Pool& pool) { return RunToEnd(args, pool); }
+Status Scatter(const ScatterArgs& args, const Pool& pool) { return RunToEnd(args, pool); }
+
+}  // namespace jaxext::cpu

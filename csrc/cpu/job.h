@@ -1,0 +1,28 @@
+// A kernel call as stages of independent tasks, and how they run on a pool.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "jaxext/cpu.h"
+
+namespace jaxext::cpu {
+
+struct Stage {
+  int64_t tasks;
+  std::function<void(int64_t task)> run;
+};
+
+// A stage begins when the one before has ended. The stages own all the state that they need.
+using Job = std::vector<Stage>;
+
+// The arguments must be valid. These throw std::bad_alloc, as the tasks may.
+Job GatherJob(const GatherArgs& args, int64_t threads);
+Job ScatterJob(const ScatterArgs& args, int64_t threads);
+
+// Works on the call beside the pool's threads and returns when no task is left to claim. Whichever
+// thread ends the last task calls `done`. No thread ever waits for a task that has not started.
+void Start(const GatherArgs& args, const Pool& pool, std::function<void(Status)> done);
+void Start(const ScatterArgs& args, const Pool& pool, std::function<void(Status)> done);
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,30 @@
+// A lane's cells in the operand, updates or result, and copies between them and packed rows.
+#pragma once
+
+#include "csrc/cpu/tuning.h"
+
+namespace jaxext::cpu {
+
+// Row i of a lane is the `bytes` at `data + i * stride`, for each of `group` rows of outer.
+// Packed, those lie side by side. The last group of a batch may have fewer real members.
+struct LaneView {
+  char* data;
+  int64_t stride, bytes;
+  int64_t group, members, member_stride;
+
+  LaneView From(int64_t row) const {
+    LaneView view = *this;
+    view.data += row * stride;
+    return view;
+  }
+  int64_t PackedBytes() const { return group * bytes; }
+};
+
+// These take rows `picked[0..count)`, or the first `count` rows if `picked` is null.
+void Pack(const LaneView& lane, const uint32_t* picked, int64_t count, char* packed);
+void Unpack(const LaneView& lane, const uint32_t* picked, int64_t count, const char* packed);
+
+// Copies the first `count` rows of `from`, or zeros if its data is null.
+void Initialise(const LaneView& lane, const LaneView& from, int64_t count);
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,75 @@
+// Scratch memory, huge pages, prefetching and short copies.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <type_traits>
+
+#include "csrc/cpu/tuning.h"
+
+namespace jaxext::cpu {
+
+// Fresh memory faults on first touch, which costs more than the kernels do unless pages are huge.
+inline void AdviseHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes < kHugePageBytes) return;
+  constexpr uintptr_t kPage = 1 << 16;  // A multiple of every base page size.
+  const uintptr_t begin = (reinterpret_cast<uintptr_t>(data) + kPage - 1) & ~(kPage - 1);
+  const uintptr_t end = (reinterpret_cast<uintptr_t>(data) + bytes) & ~(kPage - 1);
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+// Uninitialised bytes, aligned to a cache line, that are kept for the next use.
+class Scratch {
+ public:
+  // Keeps the first `keep` bytes.
+  char* Reserve(int64_t bytes, int64_t keep = 0) {
+    if (bytes > capacity_) {
+      std::unique_ptr<char[]> grown(new char[bytes + kCacheLine]);
+      char* aligned = grown.get() + (-reinterpret_cast<uintptr_t>(grown.get()) & (kCacheLine - 1));
+      AdviseHugePages(aligned, bytes);
+      if (keep) std::memcpy(aligned, data_, keep);
+      storage_ = std::move(grown);
+      data_ = aligned;
+      capacity_ = bytes;
+    }
+    return data_;
+  }
+
+  char* data() const { return data_; }
+  int64_t capacity() const { return capacity_; }
+
+ private:
+  std::unique_ptr<char[]> storage_;
+  char* data_ = nullptr;
+  int64_t capacity_ = 0;
+};
+
+// Asks for the start of a row; the hardware follows on from there.
+inline void PrefetchRow(const char* row, int64_t bytes) {
+  const int64_t wanted = bytes < kPrefetchRowBytes ? bytes : kPrefetchRowBytes;
+  for (int64_t i = 0; i < wanted; i += kCacheLine) __builtin_prefetch(row + i, 0, 2);
+}
+
+// Covers [0, size) with pieces whose sizes are compile-time powers of two, up to kLargest:
+// piece(offset, std::integral_constant). Rows of any width then become straight vector code.
+template <int kLargest, class Piece>
+inline void ForPieces(int64_t size, Piece piece, int64_t offset = 0) {
+  for (; offset + kLargest <= size; offset += kLargest) {
+    piece(offset, std::integral_constant<int, kLargest>{});
+  }
+  if constexpr (kLargest > 1) {
+    if (offset < size) ForPieces<kLargest / 2>(size, piece, offset);
+  }
+}
+
+// Unlike memcpy with a variable size, this is not a call.
+inline void CopyRow(char* to, const char* from, int64_t bytes) {
+  ForPieces<kCacheLine>(bytes, [&](int64_t i, auto size) { std::memcpy(to + i, from + i, size); });
+}
+
+}  // namespace jaxext::cpu

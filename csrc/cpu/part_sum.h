@@ -1,0 +1,71 @@
+// Combines updates into one part of one lane.
+//
+// The first chunk of a part starts from the operand. A later chunk is told how many terms each bin
+// has had, so it knows where runs begin: it sums the runs that begin in it, and keeps the terms
+// that end an earlier chunk's run, its heads, for Join.
+#pragma once
+
+#include "csrc/cpu/lane.h"
+#include "csrc/cpu/runs.h"
+#include "csrc/cpu/touched_bins.h"
+
+namespace jaxext::cpu {
+
+struct Lane {
+  int64_t batch;
+  LaneView operand, updates, result;
+  const RowLoops* loops;
+};
+
+// Calls visit(selection, first position of its block) for positions [begin, end) of a batch.
+template <class Visit>
+void ForSelections(const ScatterArgs& args, int64_t batch, const Part& part, int64_t begin,
+                   int64_t end, SelectionBuffer& buffer, Visit visit) {
+  for (int64_t j = begin; j < end; j += kBlock) {
+    const int count = end - j < kBlock ? end - j : kBlock;
+    const Selection selection =
+        Select(args.indices, batch * args.shape.m + j, count, args.shape.n, part, buffer);
+    if (selection.count) visit(selection, j);
+  }
+}
+
+// One object serves many lanes in turn, and keeps its scratch memory.
+class PartSum {
+ public:
+  PartSum(const ScatterArgs& args, const Part& part) : args_(args), part_(part) {}
+
+  void BeginFirst(const Lane& lane);
+  // `earlier[bin]` is the number of updates before this chunk, modulo 256.
+  void BeginLater(const Lane& lane, std::vector<uint8_t> earlier);
+  void Add(int64_t begin, int64_t end);
+  void Join(PartSum& next);
+  void Finish();
+
+ private:
+  void Begin(const Lane& lane);
+  void SurveySparseBins();
+  void ResetCounts(int64_t counters, uint8_t terms);
+  void LoadResult();
+  void StoreResult();
+  void AddStaged(Selection terms, const LaneView& updates);
+  void AddRows(Selection terms, const char* rows, int64_t stride);
+
+  const ScatterArgs& args_;
+  const Part part_;
+  Lane lane_{};
+  Runs runs_;
+  Scratch open_, counts_, packed_, widened_;
+  SelectionBuffer selected_, past_heads_;
+
+  // A sparse update of one batch either shares counters between bins or renumbers the bins.
+  int64_t surveyed_batch_ = -1;
+  uint32_t shared_count_mask_ = 0;
+  bool renumbered_ = false;
+  TouchedBins touched_;
+
+  std::vector<uint8_t> heads_due_;  // For each bin.
+  int64_t all_heads_due_ = 0;
+  TermList heads_;
+};
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,34 @@
+// Picks out of a block of indices those that fall in a part.
+#pragma once
+
+#include "csrc/cpu/tuning.h"
+
+namespace jaxext::cpu {
+
+// Terms to add: the i-th goes to `bins[i]`, and is row `rows[i]` of some array.
+struct Selection {
+  const uint32_t* bins;
+  const uint32_t* rows;  // Ascending.
+  int count;
+};
+
+// 0, 1, ..., kBlock - 1: the `rows` of a selection that skips nothing.
+const uint32_t* EveryRow();
+
+struct SelectionBuffer {
+  // Whole vectors are stored, so there is room for one past the end.
+  alignas(kCacheLine) uint32_t bins[kBlock + 16];
+  alignas(kCacheLine) uint32_t rows[kBlock + 16];
+};
+
+// Looks at `count` <= kBlock indices from `first`. Bins come out relative to the part.
+Selection Select(const Indices& indices, int64_t first, int count, int64_t n, const Part& part,
+                 SelectionBuffer& buffer);
+
+// Whether equal bins come in stretches of kLongStretch or so, as sorted indices do.
+bool HasLongStretches(const Selection& selection);
+
+// Whether all bins of a selection, which is not empty, are equal.
+bool IsOneBin(const Selection& selection);
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,155 @@
+#include "csrc/cpu/tuning.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "csrc/core/bin.h"
+#include "csrc/core/validate.h"
+
+namespace jaxext::cpu {
+namespace {
+
+constexpr int64_t kMaxPartBins = int64_t{1} << 30;  // Bins within a part are 32-bit.
+constexpr int64_t kMaxColumnBytes = 16 << 10;
+constexpr int64_t kMinColumnBytes = 1 << 10;
+constexpr int64_t kSamplesPerPart = 128;
+
+int64_t Clamp(int64_t value, int64_t most) { return std::max<int64_t>(1, std::min(value, most)); }
+
+int64_t UsefulThreads(int64_t bytes, int64_t threads) {
+  return bytes < kSerialBytes ? 1 : Clamp(bytes / kTaskBytes, threads);
+}
+
+// An element costs at least as much as moving 8 bytes, and a miss costs a whole cache line.
+int64_t CostOfRow(int64_t row_bytes, int64_t n) {
+  return std::max<int64_t>(row_bytes, n * row_bytes > kCacheBytes ? kCacheLine : 8);
+}
+
+// Narrow rows that share their indices are interleaved to fill a vector.
+int64_t GroupSize(const Shape& shape, int64_t row_bytes) {
+  const bool narrow = row_bytes <= 16 && (row_bytes & (row_bytes - 1)) == 0;
+  if (!narrow || shape.m < shape.n || shape.n * kCacheLine > 2 * kCacheBytes) return 1;
+  int64_t group = std::min<int64_t>(kMaxGroup, 2 * kCacheLine / row_bytes);
+  while (group > shape.outer) group /= 2;
+  return group;
+}
+
+// Joining chunks replays half a run for each bin and chunk, on one thread. This keeps that below
+// half of a chunk's own work.
+int64_t MostChunks(const ScatterArgs& args, int64_t bins) {
+  if (args.op == Op::kSet) return 1;
+  return Clamp(static_cast<int64_t>(std::sqrt(args.shape.m / kRun / bins)), INT32_MAX);
+}
+
+std::vector<int64_t> SortedSample(const ScatterArgs& args, int64_t size) {
+  const int64_t total = args.shape.batch * args.shape.m, n = args.shape.n;
+  std::vector<int64_t> sample;
+  sample.reserve(size);
+  for (int64_t i = 0; i < size; ++i) {
+    // The jitter keeps the sample out of step with periodic tables.
+    const int64_t at = (TileStart(total, size, i) + i * 2654435761 % (total / size + 1)) % total;
+    const int64_t bin = WithIndexType(
+        args.indices, [&](const auto* indices) { return BinOf(indices[at], n, args.indices); });
+    if (bin >= 0 && bin < n) sample.push_back(bin);
+  }
+  std::sort(sample.begin(), sample.end());
+  return sample;
+}
+
+// Cuts the bins into about `count` parts with equal shares of the updates. A bin with several
+// shares becomes a part by itself, in more chunks.
+std::vector<Part> CutBins(const ScatterArgs& args, int64_t count, int64_t chunks, bool sampled) {
+  const int64_t n = args.shape.n;
+  std::vector<int64_t> sample;
+  if (sampled) sample = SortedSample(args, count * kSamplesPerPart);
+  const int64_t size = sample.size();
+  std::vector<Part> parts;
+  int64_t next = 0;
+  auto cut_at = [&](int64_t end, int64_t part_chunks) {
+    while (next < end) {
+      const int64_t bins = std::min(end - next, kMaxPartBins);
+      parts.push_back({next, bins, Clamp(part_chunks, MostChunks(args, bins))});
+      next += bins;
+    }
+  };
+  for (int64_t i = 1; i < count; ++i) {
+    const int64_t even = TileStart(n, count, i);
+    const auto [low, high] = std::equal_range(sample.begin(), sample.end(),
+                                              size ? sample[TileStart(size, count, i)] : 0);
+    // An even cut is exact for even indices, so it stands unless the sample contradicts it.
+    const int64_t below = std::lower_bound(sample.begin(), sample.end(), even) - sample.begin();
+    const int64_t error = std::abs(below - TileStart(size, count, i));
+    if (size == 0 || (error * error <= 2 * size && (high - low) * count < size)) {
+      cut_at(even, chunks);
+      continue;
+    }
+    cut_at(*low, chunks);
+    const int64_t hot_chunks = ((high - low) * count * chunks + size / 2) / size;
+    if (hot_chunks > chunks) cut_at(*low + 1, hot_chunks);
+  }
+  cut_at(n, chunks);
+  return parts;
+}
+
+}  // namespace
+
+GatherSplit SplitGather(const Shape& shape, int64_t row_bytes, int64_t threads) {
+  const int64_t bytes = Rows(shape) * shape.m * CostOfRow(row_bytes, shape.n);
+  threads = UsefulThreads(bytes, threads);
+  // Spare tasks make up for a thread that starts late.
+  const int64_t tasks = threads == 1 ? 1 : Clamp(bytes / kTaskBytes, 4 * threads);
+  GatherSplit split;
+  split.row_tiles = Rows(shape) >= 4 * tasks ? tasks : Rows(shape);
+  if (Rows(shape) % tasks == 0) split.row_tiles = tasks;
+  split.position_tiles = Clamp(CeilDiv(tasks, split.row_tiles), shape.m);
+  split.byte_tiles =
+      Clamp(CeilDiv(tasks, split.row_tiles * split.position_tiles), row_bytes / kMinColumnBytes);
+  return split;
+}
+
+ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads) {
+  const Shape& shape = args.shape;
+  const int64_t row_bytes = shape.inner * ElementBytes(args.dtype);
+  const int64_t update_cost = shape.m * CostOfRow(row_bytes, shape.n);
+  const int64_t copy_cost = args.operand == args.result ? 0 : shape.n * row_bytes;
+  threads = UsefulThreads(Rows(shape) * (update_cost + copy_cost), threads);
+
+  ScatterSplit split;
+  split.group = GroupSize(shape, row_bytes);
+  // Smaller groups are a cheaper way to more tasks than parts are.
+  while (split.group > 1 && shape.batch * CeilDiv(shape.outer, split.group) < threads) {
+    split.group /= 2;
+  }
+  split.groups = CeilDiv(shape.outer, split.group);
+  int64_t lanes = shape.batch * split.groups;
+  const int64_t column_tiles =
+      std::max(CeilDiv(row_bytes, kMaxColumnBytes),
+               shape.n >= 4 * threads ? 1 : Clamp(CeilDiv(threads, lanes), row_bytes / kCacheLine));
+  split.column_bytes =
+      std::min(row_bytes, CeilDiv(CeilDiv(row_bytes, column_tiles), kCacheLine) * kCacheLine);
+  split.column_tiles = CeilDiv(row_bytes, split.column_bytes);
+  lanes *= split.column_tiles;
+  split.lane_tiles = threads == 1 ? 1 : std::min(lanes, 8 * threads);
+
+  // With few lanes, each is shared out so that the tasks fill a whole number of rounds.
+  const int64_t shares = lanes >= 4 * threads ? 1
+                         : lanes > threads / 4
+                             ? std::min<int64_t>(threads / std::gcd(lanes, threads), 8)
+                             : CeilDiv(threads, lanes);
+  const int64_t most_chunks = Clamp(MostChunks(args, shape.n), shares);
+  int64_t chunks = most_chunks;
+  while (shares % chunks) --chunks;
+  if (chunks * shape.n < shares) chunks = most_chunks;
+  int64_t parts = CeilDiv(shares, chunks);
+  // Every part scans all indices. For wide rows that is cheap, and keeps the part in the cache.
+  if (!IsSparse(shape.n, shape.m)) {
+    const int64_t cached = shape.n * split.column_bytes / kCacheBytes;
+    parts *= Clamp(cached / parts, split.column_bytes / 16 / parts);
+  }
+  const bool sampled = shares > 1 && parts > 1 && update_cost > copy_cost / 4 && shape.m > 0;
+  split.parts = CutBins(args, parts, chunks, sampled);
+  return split;
+}
+
+}  // namespace jaxext::cpu

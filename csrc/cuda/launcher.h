@@ -1,0 +1,40 @@
+// What a kernel may use, so that the same source runs on a GPU and under the host launcher.
+//
+// A kernel is a struct of arguments with `kThreads`, a `Shared` type and `Run(block, shared)`. Run
+// is a sequence of `block.Phase([&](int thread) {...})`, each followed by a barrier. Threads keep
+// state between phases in `Private<T>`, and reach global memory only through Load, Store and
+// AtomicMax. Code between phases runs on every thread, and may read but not write shared memory.
+#pragma once
+
+#include "csrc/core/portable.h"
+#include "jaxext/cuda.h"
+
+namespace jaxext::cuda {
+
+inline constexpr int kWarp = 32;
+
+// Blocks beyond the grid are taken in turn by those in it, so any count is legal.
+inline constexpr int64_t kMaxGrid = 1 << 22;
+
+struct NoShared {};
+
+// `kCount` values that move as one access.
+template <class T, int kCount>
+struct alignas(Min<int>(sizeof(T) * kCount, 16)) Vector {
+  T at[kCount];
+};
+
+// The widest access, up to 16 bytes, that divides these sizes and addresses.
+template <class... Values>
+int WidestAccess(Values... values) {
+  const uint64_t bits = (16 | ... | (uint64_t)(values));
+  return bits & -bits;
+}
+
+}  // namespace jaxext::cuda
+
+#ifdef JAXEXT_HOST_LAUNCHER
+#include "csrc/host_launcher/host_launcher.h"
+#else
+#include "csrc/cuda/device_launcher.h"
+#endif

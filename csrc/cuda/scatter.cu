@@ -1,0 +1,55 @@
+#include "csrc/cuda/cells.h"
+#include "csrc/cuda/order.h"
+#include "csrc/cuda/scatter_paths.h"
+
+namespace jaxext::cuda {
+namespace {
+
+bool UsesClaims(const ScatterArgs& args, const Plan& plan) {
+  return args.op == Op::kSet || (StayUnique(args.indices) && !plan.bins);
+}
+
+}  // namespace
+
+// Exported JAX programs hold workspaces of this size, so it must never grow.
+// jaxext/_primitives/custom_calls.py has the same formula, for shapes that may be symbolic.
+int64_t WorkspaceBytes(const ScatterArgs& args, const Plan& plan) {
+  if (!ValidateIndexing(args.shape, args.indices).ok()) return 0;
+  if (args.dtype < DType::kBool || args.dtype > DType::kComplex128) return 0;
+  const Shape& shape = args.shape;
+  const int64_t indices = shape.batch * shape.m;
+  if (UsesClaims(args, plan)) return 28 * indices + 1024;
+  const int64_t per_index = plan.bins ? 1 : CanMerge(args.indices) ? 9 : 20;
+  const int64_t partial_sums = 2 * Rows(shape) * (shape.m / (kRun - 1)) * shape.inner;
+  return per_index * indices + Max<int64_t>(ElementBytes(args.dtype), 4) * partial_sums + 1024;
+}
+
+Status LaunchScatter(const ScatterArgs& args, void* workspace_data, int64_t workspace_bytes,
+                     CUstream_st* native_stream, const Plan& plan) {
+  if (Status status = Validate(args); !status.ok()) return status;
+  const Shape& shape = args.shape;
+  if (shape.m > kMaxUpdates) return Invalid("a CUDA scatter takes at most 2^31 - 1 indices");
+  if (shape.n > kMaxBins) return Invalid("a CUDA scatter takes at most 2^32 - 2 bins");
+  if (!plan.bins != !plan.positions) return Invalid("a plan needs both bins and positions");
+  if (!workspace_data || WidestAccess(workspace_data) < 16) {
+    return Invalid("the workspace is null or not aligned to 16 bytes");
+  }
+  if (workspace_bytes < WorkspaceBytes(args, plan)) {
+    return Invalid("the workspace is smaller than WorkspaceBytes");
+  }
+  if (WidestAccess(args.operand, args.updates, args.result) < ElementBytes(args.dtype)) {
+    return Invalid("an array is not aligned to the size of its elements");
+  }
+  Stream stream(native_stream);
+  Workspace workspace(workspace_data, workspace_bytes);
+  if (Rows(shape) * shape.inner == 0 || shape.n == 0 || shape.m == 0) {
+    InitialiseResult(args, stream);
+  } else if (UsesClaims(args, plan)) {
+    ScatterByClaims(args, workspace, stream);
+  } else {
+    ScatterByRuns(args, plan, workspace, stream);
+  }
+  return stream.status();
+}
+
+}  // namespace jaxext::cuda

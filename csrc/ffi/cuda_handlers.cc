@@ -1,0 +1,70 @@
+// Built twice: for a GPU, and for the host launcher, where XLA's CPU client calls it with no stream.
+#include "csrc/core/validate.h"
+#include "csrc/cuda/probe.h"
+#include "csrc/ffi/decode.h"
+
+#ifdef JAXEXT_HOST_LAUNCHER
+#include "csrc/cuda/launcher.h"
+#endif
+
+namespace jaxext {
+namespace {
+
+#ifdef JAXEXT_HOST_LAUNCHER
+struct NoStream {
+  NoStream(ffi::ThreadPool) {}
+  operator CUstream_st*() const { return nullptr; }
+};
+using StreamContext = ffi::ThreadPool;
+using StreamArg = NoStream;
+void Poison(ffi::AnyBuffer out) { cuda::MarkUninitialised(out.untyped_data(), out.size_bytes()); }
+#else
+using StreamContext = ffi::PlatformStream<CUstream_st*>;
+using StreamArg = CUstream_st*;
+void Poison(ffi::AnyBuffer) {}
+#endif
+
+// Some versions of XLA refuse to put a call in a command buffer if it enqueues nothing.
+ffi::Error Conclude(Status status, bool enqueued, CUstream_st* stream) {
+  return AsError(status.ok() && !enqueued ? cuda::LaunchNothing(stream) : status);
+}
+
+ffi::Error Gather(StreamArg stream, ffi::AnyBuffer operand, ffi::AnyBuffer indices,
+                  ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
+  GatherArgs args;
+  ffi::Error error = DecodeGather(operand, indices, *result, attributes, args);
+  if (error.failure()) return error;
+  Poison(*result);
+  return Conclude(cuda::LaunchGather(args, stream), result->element_count() > 0, stream);
+}
+
+ffi::Error Scatter(StreamArg stream, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
+                   ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
+                   ffi::ResultBufferR1<ffi::U8> workspace, ffi::Dictionary attributes) {
+  ScatterArgs args;
+  cuda::Plan plan;
+  ffi::Error error = DecodeScatter(updates, indices, rest, *result, attributes, args, plan);
+  if (error.failure()) return error;
+  if (args.operand != args.result) Poison(*result);
+  const Status status = cuda::LaunchScatter(args, workspace->untyped_data(),
+                                            workspace->element_count(), stream, plan);
+  return Conclude(status, result->element_count() > 0 && args.shape.m > 0, stream);
+}
+
+auto BindTwoArrays() {
+  return ffi::Ffi::Bind().Ctx<StreamContext>().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>();
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCudaGather, Gather,
+                              BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs(),
+                              {ffi::Traits::kCmdBufferCompatible});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    JaxextCudaScatter, Scatter,
+    BindTwoArrays().RemainingArgs().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs(),
+    {ffi::Traits::kCmdBufferCompatible});
+#pragma GCC visibility pop
+
+}  // namespace jaxext

@@ -1,0 +1,156 @@
+#include "csrc/ffi/decode.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "csrc/core/combine.h"
+
+namespace jaxext {
+namespace {
+
+using Dimensions = ffi::AnyBuffer::Dimensions;
+
+ffi::Error Refuse(const std::string& why) { return ffi::Error::InvalidArgument("jaxext: " + why); }
+
+std::string Show(Dimensions dimensions) {
+  std::string text;
+  for (int64_t size : dimensions) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "(" + text + ")";
+}
+
+std::optional<DType> ToDType(ffi::DataType type) {
+  using T = ffi::DataType;
+  constexpr T kInDTypeOrder[] = {T::PRED, T::S8,  T::S16,  T::S32, T::S64, T::U8,  T::U16, T::U32,
+                                 T::U64,  T::F16, T::BF16, T::F32, T::F64, T::C64, T::C128};
+  const T* found = std::find(std::begin(kInDTypeOrder), std::end(kInDTypeOrder), type);
+  if (found == std::end(kInDTypeOrder)) return std::nullopt;
+  return static_cast<DType>(found - kInDTypeOrder);
+}
+
+// Reads attributes, and remembers the first that is missing.
+struct AttributeReader {
+  ffi::Dictionary attributes;
+  ffi::Error error = {};
+
+  template <class T>
+  T Get(const char* name) {
+    const ffi::ErrorOr<T> value = attributes.get<T>(name);
+    if (value.has_value()) return *value;
+    if (error.success()) {
+      error = Refuse(std::string("attribute ") + name + " is missing or has the wrong type");
+    }
+    return {};
+  }
+};
+
+int64_t Product(Dimensions dimensions, size_t begin, size_t end) {
+  int64_t product = 1;
+  for (size_t i = begin; i < end; ++i) product *= dimensions[i];
+  return product;
+}
+
+// `binned` has the axis of size n, and `picked` has the axes of the indices in its place.
+ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::AnyBuffer picked,
+                          AttributeReader& reader, Shape& shape, Indices& rule) {
+  const int batch_rank = reader.Get<int32_t>("batch_rank"), axis = reader.Get<int32_t>("axis");
+  rule.wrap_negative = reader.Get<bool>("wrap_negative");
+  rule.out_of_range = static_cast<OutOfRange>(reader.Get<int32_t>("out_of_range"));
+  if (reader.error.failure()) return reader.error;
+
+  const Dimensions bins = binned.dimensions(), places = indices.dimensions();
+  const Dimensions values = picked.dimensions();
+  const int rank = bins.size(), index_rank = places.size();
+  if (batch_rank < 0 || batch_rank > axis || axis >= rank || batch_rank > index_rank) {
+    return Refuse("batch_rank " + std::to_string(batch_rank) + " and axis " + std::to_string(axis) +
+                  " do not fit an operand of shape " + Show(bins) + " and indices of shape " +
+                  Show(places));
+  }
+  const int inner_axis = axis + index_rank - batch_rank;
+  if (static_cast<int>(values.size()) != inner_axis + rank - axis - 1 ||
+      !std::equal(places.begin(), places.begin() + batch_rank, bins.begin()) ||
+      !std::equal(bins.begin(), bins.begin() + axis, values.begin()) ||
+      !std::equal(places.begin() + batch_rank, places.end(), values.begin() + axis) ||
+      !std::equal(bins.begin() + axis + 1, bins.end(), values.begin() + inner_axis)) {
+    return Refuse("values of shape " + Show(values) + " do not fit an operand of shape " +
+                  Show(bins) + " and indices of shape " + Show(places) + " at axis " +
+                  std::to_string(axis));
+  }
+  if (binned.element_type() != picked.element_type()) {
+    return Refuse("the values and the result must have the same dtype");
+  }
+  rule.dtype = ToDType(indices.element_type()).value_or(DType::kBool);  // Validate refuses it.
+  rule.data = indices.untyped_data();
+  shape = {Product(bins, 0, batch_rank), Product(bins, batch_rank, axis), bins[axis],
+           Product(places, batch_rank, index_rank), Product(bins, axis + 1, rank)};
+  return ffi::Error::Success();
+}
+
+}  // namespace
+
+ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
+                        ffi::Dictionary attributes, GatherArgs& args) {
+  AttributeReader reader{attributes};
+  const uint64_t fill[] = {reader.Get<uint64_t>("fill_low"), reader.Get<uint64_t>("fill_high")};
+  ffi::Error error = DecodeIndexing(operand, indices, result, reader, args.shape, args.indices);
+  if (error.failure()) return error;
+  const std::optional<DType> dtype = ToDType(operand.element_type());
+  if (!dtype) return Refuse("the dtype of the values is not one that gather supports");
+  std::memcpy(args.fill, fill, sizeof(fill));
+  args.element_bytes = ElementBytes(*dtype);
+  args.operand = operand.untyped_data();
+  args.result = result.untyped_data();
+  return error;
+}
+
+ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
+                         ffi::AnyBuffer result, ffi::Dictionary attributes, ScatterArgs& args,
+                         cuda::Plan& plan) {
+  AttributeReader reader{attributes};
+  args.op = static_cast<Op>(reader.Get<int32_t>("op"));
+  args.indices.sorted = reader.Get<bool>("sorted");
+  args.indices.unique = reader.Get<bool>("unique");
+  ffi::Error error = DecodeIndexing(result, indices, updates, reader, args.shape, args.indices);
+  if (error.failure()) return error;
+  const std::optional<DType> dtype = ToDType(result.element_type());
+  if (!dtype) return Refuse("the dtype of the values is not one that scatter supports");
+  args.dtype = *dtype;
+  args.updates = updates.untyped_data();
+  args.result = result.untyped_data();
+
+  if (rest.size() > 3) return Refuse("scatter takes at most five arrays");
+  size_t next = 0;
+  if (rest.size() % 2) {
+    const auto operand = rest.get<ffi::AnyBuffer>(next++);
+    if (!operand.has_value() || operand->element_type() != result.element_type() ||
+        !(operand->dimensions() == result.dimensions())) {
+      return Refuse("the operand must have the result's dtype and its shape, " +
+                    Show(result.dimensions()));
+    }
+    args.operand = operand->untyped_data();
+  }
+  for (const uint32_t** array : {&plan.bins, &plan.positions}) {
+    if (next == rest.size()) break;
+    const auto buffer = rest.get<ffi::AnyBuffer>(next++);
+    if (!buffer.has_value() || buffer->element_type() != ffi::DataType::U32 ||
+        buffer->element_count() != indices.element_count()) {
+      return Refuse("a plan's arrays must be uint32, with one element for each index");
+    }
+    *array = static_cast<const uint32_t*>(buffer->untyped_data());
+  }
+  return error;
+}
+
+ffi::Error AsError(Status status) {
+  if (status.ok()) return ffi::Error::Success();
+  if (status.code == Status::kInvalidArgument) return Refuse(status.message);
+  if (status.code == Status::kOutOfMemory) {
+    return {ffi::ErrorCode::kResourceExhausted, std::string("jaxext: ") + status.message};
+  }
+  return ffi::Error::Internal(std::string("jaxext: CUDA failed: ") + status.message +
+                              ". `python -m jaxext doctor` gives the cause and the cure.");
+}
+
+}  // namespace jaxext

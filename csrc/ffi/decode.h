@@ -1,0 +1,27 @@
+// From a custom call's buffers and attributes to the kernels' arguments, with every check.
+//
+// Buffers keep their axes: the operand is (*batch, *outer, n, *inner), the indices (*batch, *m),
+// and updates or gathered values (*batch, *outer, *m, *inner). `batch_rank` and `axis` say where
+// the groups begin. Exported programs store these calls, so a change needs a new version of each.
+//
+//   gather   (operand, indices) -> result
+//   scatter  (updates, indices, [operand], [plan bins, plan positions]) -> result, [workspace]
+#pragma once
+
+#include "jaxext/cuda.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace jaxext {
+
+namespace ffi = xla::ffi;
+
+ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
+                        ffi::Dictionary attributes, GatherArgs& args);
+
+ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
+                         ffi::AnyBuffer result, ffi::Dictionary attributes, ScatterArgs& args,
+                         cuda::Plan& plan);
+
+ffi::Error AsError(Status status);
+
+}  // namespace jaxext

@@ -1,0 +1,34 @@
+// Gather and scatter on a CUDA stream, with the same bits as on the CPU.
+//
+// All pointers are device pointers, and the stream's device must be current. The functions only
+// enqueue work: they neither allocate nor synchronise, so they can be captured in a graph.
+#pragma once
+
+#include "jaxext/types.h"
+
+struct CUstream_st;  // cudaStream_t is a pointer to this.
+
+namespace jaxext::cuda {
+
+// Limits of a scatter. The products of sizes, and all sizes of a gather, are 64-bit.
+inline constexpr int64_t kMaxUpdates = (int64_t{1} << 31) - 1;  // m
+inline constexpr int64_t kMaxBins = (int64_t{1} << 32) - 2;     // n
+
+// The indices in stable order of their bins, for a caller who has sorted them beforehand.
+// Both arrays are (batch, m). Dropped indices come last, with bin n.
+struct Plan {
+  const uint32_t* bins = nullptr;
+  const uint32_t* positions = nullptr;
+};
+
+JAXEXT_EXPORT Status LaunchGather(const GatherArgs& args, CUstream_st* stream);
+
+// The scratch memory that LaunchScatter needs for these arguments. Pointers are not followed.
+JAXEXT_EXPORT int64_t WorkspaceBytes(const ScatterArgs& args, const Plan& plan = {});
+
+// `workspace` is aligned to 16 bytes and need not be initialised.
+JAXEXT_EXPORT Status LaunchScatter(const ScatterArgs& args, void* workspace,
+                                   int64_t workspace_bytes, CUstream_st* stream,
+                                   const Plan& plan = {});
+
+}  // namespace jaxext::cuda

@@ -1,0 +1,35 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_python//python:defs.bzl", "py_library")
+load("//bazel:cuda.bzl", "HAS_CUDA")
+
+package(default_visibility = ["//visibility:public"])
+
+py_library(
+    name = "jaxext",
+    srcs = glob(["**/*.py"]),
+    data = [":_cpu.so"] + ([":lib/libjaxext_cuda.so"] if HAS_CUDA else []),
+    imports = [".."],
+)
+
+cc_binary(
+    name = "_cpu.so",
+    linkshared = True,
+    deps = ["//csrc:module"],
+)
+
+cc_binary(
+    name = "lib/libjaxext_cuda.so",
+    linkopts = [
+        "-Wl,-z,defs",
+        "-Wl,--exclude-libs,ALL",
+    ],
+    linkshared = True,
+    deps = ["//csrc:cuda_handlers"],
+)
+
+cc_binary(
+    name = "lib/libjaxext_host_launcher.so",
+    testonly = True,
+    linkshared = True,
+    deps = ["//csrc:host_launcher_handlers"],
+)

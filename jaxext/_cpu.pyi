@@ -1,0 +1,4 @@
+gather: object
+scatter: object
+
+def isa() -> str: ...

@@ -1,0 +1,92 @@
+"""The canonical form, and the parameters that the primitives share.
+
+    operand  (*batch, *outer, n, *inner)
+    indices  (*batch, *m)
+    values   (*batch, *outer, *m, *inner)    what a gather gives, or a scatter takes
+
+The handlers flatten each group of axes. Until then they stay apart, each with its own sharding.
+"""
+
+import dataclasses
+import enum
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Op(enum.IntEnum):
+    """As in jaxext/types.h."""
+
+    ADD = 0
+    SET = 1
+    MIN = 2
+    MAX = 3
+
+
+class OutOfRange(enum.IntEnum):
+    """As in jaxext/types.h."""
+
+    DROP = 0
+    CLIP = 1
+    MODULO = 2
+
+
+class Rule(NamedTuple):
+    """How an index names a bin."""
+
+    wrap_negative: bool
+    out_of_range: OutOfRange
+
+    def bins(self, indices: Any, n: int, xp: ModuleType) -> Any:
+        """The bin of each index, or n if it is dropped. `xp` is numpy or jax.numpy."""
+        if n == 0:
+            return xp.zeros_like(indices)
+        if self.out_of_range == OutOfRange.MODULO:
+            return indices % n
+        if self.wrap_negative and np.issubdtype(indices.dtype, np.signedinteger):
+            indices = xp.where(indices < 0, indices + n, indices)
+        if self.out_of_range == OutOfRange.CLIP:
+            return xp.clip(indices, 0, n - 1)
+        return xp.where(indices < 0, n, xp.minimum(indices, n))
+
+    def __repr__(self) -> str:
+        return "wrap+" * self.wrap_negative + self.out_of_range.name.lower()
+
+
+class Mode(NamedTuple):
+    """The rules of a gather and of a scatter. They transpose into each other, and may differ."""
+
+    read: Rule
+    write: Rule
+
+    @classmethod
+    def of(cls, wrap_negative: bool, out_of_range: OutOfRange) -> "Mode":
+        return cls(Rule(wrap_negative, out_of_range), Rule(wrap_negative, out_of_range))
+
+
+@dataclasses.dataclass(frozen=True)
+class Indexing:
+    axis: int
+    mode: Mode
+    batch_rank: int = 0
+    sorted: bool = False
+    unique: bool = False
+
+    def values_of(self, operand: Sequence[T], indices: Sequence[T]) -> tuple[T, ...]:
+        """From a size, name or sharding for each axis of operand and indices, those of values."""
+        return (*operand[: self.axis], *indices[self.batch_rank :], *operand[self.axis + 1 :])
+
+    def operand_of(self, values: Sequence[T], index_rank: int, n: T) -> tuple[T, ...]:
+        return (*values[: self.axis], n, *values[self.inner_axis(index_rank) :])
+
+    def inner_axis(self, index_rank: int) -> int:
+        """Where inner begins in the values."""
+        return self.axis + index_rank - self.batch_rank
+
+    def as_written(self) -> "Indexing":
+        """For a gather that must read exactly the cells that a scatter wrote."""
+        return dataclasses.replace(self, mode=Mode(self.mode.write, self.mode.write))

@@ -1,0 +1,47 @@
+"""Chooses, for each platform, between a custom call, a partitioned one and JAX's operations."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from jaxext import _backends, _compat
+from jaxext._primitives import custom_calls, fallback, partitioning
+from jaxext._primitives.bind import bin_sum_p, gather_p, scatter_p
+from jaxext._primitives.indexing import Op
+
+
+def _lower(
+    primitive: _compat.Primitive,
+    platform: str,
+    ctx: _compat.LoweringContext,
+    *values: Any,
+    **params: Any,
+) -> Sequence[Any]:
+    if platform == "cuda" and _backends.cuda_problem:
+        raise RuntimeError(f"jaxext cannot run on CUDA: {_backends.cuda_problem}.")
+    if params.get("op") == Op.ADD and _compat.is_all_zeros(values[0]):
+        indexing = params["indexing"]
+        n = ctx.avals_in[0].shape[indexing.axis]
+        ctx = ctx.replace(avals_in=ctx.avals_in[1:])
+        return _lower(bin_sum_p, platform, ctx, *values[1:], indexing=indexing, n=n)
+    if _compat.spans_devices(ctx):
+        result = partitioning.lower(primitive, ctx, values, params)
+    else:
+        call = {
+            gather_p: custom_calls.gather,
+            scatter_p: custom_calls.scatter,
+            bin_sum_p: custom_calls.bin_sum,
+        }[primitive]
+        result = call(_backends.backend_for(platform), ctx, *values, **params)
+    return [_compat.with_explicit_sharding(ctx, result, ctx.avals_out[0])]
+
+
+def register() -> None:
+    plain = {gather_p: fallback.gather, scatter_p: fallback.scatter, bin_sum_p: fallback.bin_sum}
+    for primitive, function in plain.items():
+        _compat.request_devices(primitive)
+        _compat.register_lowering(primitive, _compat.lower_fun(function, multiple_results=False))
+        for platform in ("cpu", "cuda"):
+            # A cached lowering is a function of its own, and would not see where operands come from.
+            rule = partial(_lower, primitive, platform)
+            _compat.register_lowering(primitive, rule, platform=platform, cacheable=False)

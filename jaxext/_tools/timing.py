@@ -1,0 +1,59 @@
+"""Times calls against each other."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_ROUNDS = 7
+
+
+class Timing(NamedTuple):
+    median: float  # Seconds.
+    spread: float  # The interquartile range, as a fraction of the median.
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def compare(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict[str, Timing]:
+    """The calls take turns, for about `seconds` each in all. They must wait for their results."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for turn in range(_ROUNDS):
+        for name, call in calls.items():
+            if turn > 1 and sum(samples[name]) > 4 * seconds:
+                continue
+            # The first call of a turn meets another library's caches and spinning threads.
+            deadline = time.perf_counter() + seconds / _ROUNDS
+            first = seconds_of(call)
+            samples[name].append(first if turn and first > seconds else seconds_of(call))
+            while time.perf_counter() < deadline:
+                samples[name].append(seconds_of(call))
+    timings = {}
+    for name, times in samples.items():
+        low, median, high = statistics.quantiles(times, method="inclusive")
+        timings[name] = Timing(median, (high - low) / median)
+    return timings
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def plain_copy(bytes_moved: int, on_gpu: bool, threads: ThreadPoolExecutor) -> Callable[[], Any]:
+    """Reads half of the bytes and writes half. On a CPU, on all cores, to pages already mapped."""
+    if on_gpu:
+        copy, array = jax.jit(jnp.copy), jnp.ones(bytes_moved // 8 + 1, np.float32)
+        return lambda: copy(array).block_until_ready()
+    source = np.array_split(np.ones(bytes_moved // 2, np.uint8), cores())
+    target = [piece.copy() for piece in source]
+    return lambda: list(threads.map(np.copyto, target, source))

@@ -1,0 +1,71 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//bazel:defs.bzl", "COPTS", "variant_copts")
+
+cc_library(
+    name = "support",
+    testonly = True,
+    srcs = [
+        "cases.cc",
+        "reference.cc",
+    ],
+    hdrs = glob(["*.h"]),
+    copts = COPTS,
+    linkstatic = True,
+    deps = ["//csrc:core"],
+)
+
+[
+    cc_test(
+        name = name,
+        srcs = ["cpu_test.cc"],
+        copts = COPTS,
+        env = env,
+        deps = [
+            ":support",
+            "//csrc:cpu" + variant,
+        ],
+    )
+    for name, variant, env in [
+        ("cpu_test", "", {}),
+        ("cpu_avx2_test", "", {
+            "JAXEXT_CPU_ISA": "avx2",
+            "JAXEXT_MANY_THREADS": "0",
+        }),
+        ("cpu_baseline_test", "", {
+            "JAXEXT_CPU_ISA": "baseline",
+            "JAXEXT_MANY_THREADS": "0",
+        }),
+        ("cpu_asan_test", "_asan", {"JAXEXT_MANY_THREADS": "0"}),
+        ("cpu_tsan_test", "_tsan", {
+            "JAXEXT_FUZZ_CASES": "200",
+            "JAXEXT_MANY_THREADS": "0",
+        }),
+    ]
+]
+
+[
+    cc_test(
+        name = "cuda%s_test" % variant,
+        srcs = ["cuda_test.cc"],
+        copts = variant_copts(variant) + ["-O1"],
+        env = {"JAXEXT_FUZZ_CASES": cases},
+        deps = [
+            ":support",
+            "//csrc:host_launcher" + variant,
+        ],
+    )
+    for variant, cases in [
+        ("", "1500"),
+        ("_asan", "400"),
+    ]
+]
+
+cc_test(
+    name = "sector_model",
+    srcs = ["sector_model.cc"],
+    copts = COPTS,
+    deps = [
+        ":support",
+        "//csrc:host_launcher",
+    ],
+)

@@ -1,0 +1,169 @@
+#include "tests/cpp/cases.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <sstream>
+
+#include "csrc/core/combine.h"
+
+namespace jaxext::test {
+namespace {
+
+template <class T>
+T Pick(std::mt19937_64& random, std::initializer_list<T> choices) {
+  return choices.begin()[random() % choices.size()];
+}
+
+std::vector<int64_t> DrawIndices(const Case& c, std::mt19937_64& random) {
+  const int64_t n = std::max<int64_t>(c.shape.n, 1), m = c.shape.m;
+  const bool is_signed = c.rule.dtype == DType::kInt32 || c.rule.dtype == DType::kInt64;
+  const int64_t low = is_signed && random() % 2 ? -n - 2 : 0, hot = random() % n;
+  std::vector<int64_t> drawn(m);
+  for (int64_t j = 0; j < m; ++j) {
+    const int64_t wide = low + random() % (n + 2 - low);
+    switch (c.spread) {
+      case Spread::kZipf:
+        drawn[j] = (hot + (int64_t{1} << 20) / (1 + random() % (1 << 20))) % n;
+        break;
+      case Spread::kOneBin:
+        drawn[j] = hot;
+        break;
+      case Spread::kSorted:
+        drawn[j] = wide;
+        break;
+      case Spread::kUnique:
+        drawn[j] = low + j * std::max<int64_t>((n - low) / m, 1);
+        break;
+      case Spread::kPermutations:
+        drawn[j] = j % n;
+        std::swap(drawn[j], drawn[j - random() % (j % n + 1)]);
+        break;
+      case Spread::kHostile:
+        drawn[j] = random() % 4 ? wide
+                                : Pick<int64_t>(random, {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX,
+                                                         (int64_t{1} << 32) + 1, -1, -n, n});
+        break;
+      default:
+        drawn[j] = random() % n;
+    }
+  }
+  if (c.spread == Spread::kSorted) std::sort(drawn.begin(), drawn.end());
+  if (c.spread == Spread::kUnique) std::shuffle(drawn.begin(), drawn.end(), random);
+  return drawn;
+}
+
+// Reals have exponents close enough for the order of a sum to matter. One array in four has
+// zeros, subnormals, infinities and NaNs as well.
+Bytes DrawValues(DType dtype, int64_t count, std::mt19937_64& random) {
+  const bool real = dtype >= DType::kFloat16;
+  const int bytes = ElementBytes(dtype) / (dtype >= DType::kComplex64 ? 2 : 1), bits = 8 * bytes;
+  const int fraction = bytes == 8 ? 52 : bytes == 4 ? 23 : dtype == DType::kFloat16 ? 10 : 7;
+  const int flavour = random() % 8;
+  Bytes values(count * ElementBytes(dtype));
+  for (size_t at = 0; at < values.size(); at += bytes) {
+    uint64_t word = random();
+    if (dtype == DType::kBool) word = word % 64 == 0;
+    if (real) {
+      const uint64_t top = (uint64_t{1} << (bits - 1 - fraction)) - 1, sign = word >> 63;
+      uint64_t exponent = flavour == 0 ? word >> 62 & 1 : top / 2 - (word >> 56 & 7);
+      word &= (uint64_t{1} << fraction) - 1;
+      if (flavour == 1 && random() % 16) exponent = word = 0;
+      if (flavour == 1 && random() % 256 == 0) exponent = top;
+      word |= exponent << fraction | sign << (bits - 1);
+    }
+    std::memcpy(&values[at], &word, bytes);
+  }
+  return values;
+}
+
+}  // namespace
+
+void Case::Fill(std::mt19937_64& random) {
+  const int64_t width = ElementBytes(rule.dtype), columns = shape.batch * shape.outer * shape.inner;
+  indices.assign(shape.batch * shape.m * width, 0);
+  for (int64_t batch = 0; batch < shape.batch; ++batch) {
+    const std::vector<int64_t> drawn = DrawIndices(*this, random);
+    for (int64_t j = 0; j < shape.m; ++j) {
+      std::memcpy(&indices[(batch * shape.m + j) * width], &drawn[j], width);
+    }
+  }
+  rule.sorted = spread == Spread::kSorted || spread == Spread::kOneBin;
+  rule.unique = spread == Spread::kUnique;
+  operand = DrawValues(dtype, columns * shape.n, random);
+  updates = DrawValues(dtype, columns * shape.m, random);
+}
+
+std::string Case::Describe() const {
+  std::ostringstream text;
+  text << "op " << int(op) << ", dtype " << int(dtype) << ", shape (" << shape.batch << ", "
+       << shape.outer << ", " << shape.n << ", " << shape.m << ", " << shape.inner << "), spread "
+       << int(spread) << ", index dtype " << int(rule.dtype) << ", wrap " << rule.wrap_negative
+       << ", out_of_range " << int(rule.out_of_range) << ", sorted " << rule.sorted << ", unique "
+       << rule.unique << ", operand " << has_operand << ", in place " << in_place;
+  return text.str();
+}
+
+ScatterArgs Case::Scatter(Bytes& result) const {
+  result = has_operand && in_place ? operand : Bytes(operand.size(), 0xfd);
+  ScatterArgs args{op, dtype, shape, nullptr, rule, updates.data(), result.data()};
+  args.indices.data = indices.data();
+  if (has_operand) args.operand = in_place ? result.data() : operand.data();
+  return args;
+}
+
+GatherArgs Case::Gather(Bytes& result) const {
+  result = Bytes(updates.size(), 0xfd);
+  GatherArgs args{shape, ElementBytes(dtype), operand.data(), rule, result.data()};
+  args.indices.data = indices.data();
+  std::iota(args.fill, args.fill + 16, 1);
+  return args;
+}
+
+Case RandomCase(std::mt19937_64& random, int64_t elements) {
+  Case c;
+  c.op = Pick(random, {Op::kAdd, Op::kAdd, Op::kAdd, Op::kSet, Op::kMin, Op::kMax});
+  c.dtype = static_cast<DType>(random() % 2 ? random() % 15 : 9 + random() % 6);
+  c.spread = static_cast<Spread>(random() % 7);
+  c.rule.dtype = Pick(random, {DType::kInt32, DType::kInt32, DType::kInt64, DType::kUint32,
+                               DType::kUint64});
+  c.rule.wrap_negative = random() % 4;
+  c.rule.out_of_range = static_cast<OutOfRange>(std::max<int>(0, random() % 5 - 2));
+  c.has_operand = random() % 4;
+  c.in_place = random() % 2;
+  Shape& shape = c.shape;
+  shape.batch = Pick<int64_t>(random, {1, 1, 1, 2, 3});
+  shape.outer = Pick<int64_t>(random, {1, 1, 1, 2, 5, 16, 19});
+  shape.inner = Pick<int64_t>(random, {1, 1, 1, 1, 2, 3, 4, 8, 16, 37, 1100});
+  const double most = std::max<double>(4, elements / (shape.batch * shape.outer * shape.inner));
+  auto log_uniform = [&](double least) {
+    return static_cast<int64_t>(std::pow(most, least + (1 - least) * (random() % 1000) / 999));
+  };
+  shape.n = log_uniform(0);
+  shape.m = log_uniform(random() % 2 ? 0.8 : 0);
+  if (random() % 16 == 0) {
+    *Pick(random, {&shape.batch, &shape.outer, &shape.n, &shape.m, &shape.inner}) = 0;
+  }
+  c.Fill(random);
+  c.rule.sorted &= random() % 4 != 0;
+  return c;
+}
+
+std::vector<Case> BoundaryCases(std::mt19937_64& random) {
+  std::vector<Case> cases;
+  for (int64_t edge : {64, 128, 4096, 262144}) {
+    for (int64_t m = edge - 2; m <= edge + 1; ++m) {
+      for (int64_t n : {1, 5000}) {
+        Case& c = cases.emplace_back();
+        c.shape = {1, edge < 5000 ? 3 : 1, n, m, 1};
+        c.spread = Spread::kOneBin;
+        c.Fill(random);
+        c.rule.sorted = edge > 5000;
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace jaxext::test

@@ -1,0 +1,147 @@
+// The CUDA kernels' source, under the host launcher, against the reference.
+#include <optional>
+
+#include "csrc/cuda/each.h"
+#include "tests/cpp/expect.h"
+#include "tests/cpp/host_plan.h"
+#include "tests/cpp/race_detector.h"
+
+namespace jaxext::test {
+namespace {
+
+void Check(const Case& c, bool planned) {
+  const std::string what = c.Describe() + (planned ? ", planned" : "");
+  std::optional<RaceDetector> detector;
+  if (c.updates.size() + c.operand.size() < 40000) detector.emplace();
+  Bytes result;
+  Status status = cuda::LaunchGather(c.Gather(result), nullptr);
+  Expect(status.ok() && result == ReferenceGather(c), "gather: " + what);
+  status = RunScatter(c, planned ? HostPlan(c) : HostPlan(), result);
+  Expect(status.ok() && SameBits(c.dtype, result, ReferenceScatter(c)), "scatter: " + what);
+  if (detector) Expect(detector->races == 0, "threads race: " + what);
+}
+
+// The result may be wrong. The sanitizers see to it that no access is.
+void CheckLies(Case c, std::mt19937_64& random) {
+  HostPlan plan;
+  c.rule.sorted = random() % 2;
+  c.rule.unique = !c.rule.sorted && random() % 2;
+  if (!c.rule.sorted && !c.rule.unique) {
+    plan = HostPlan(c);
+    for (uint32_t& bin : plan.bins) bin = random() % 8 ? bin : random() % (2 * c.shape.n + 1);
+    for (uint32_t& position : plan.positions) position = random() >> random() % 64;
+  }
+  Bytes result;
+  Expect(RunScatter(c, plan, result).ok(), "false hint: " + c.Describe());
+}
+
+void TestDetectorSeesRaces() {
+  RaceDetector detector;
+  cuda::Stream stream(nullptr);
+  uint32_t cells[2];
+  cuda::LaunchEach(stream, 2, [to = cells](int64_t i) { cuda::Store(to + i, 1u); });
+  Expect(detector.races == 0, "separate cells are no race");
+  cuda::LaunchEach(stream, 2, [to = cells](int64_t) { cuda::Store(to, 1u); });
+  Expect(detector.races == 1, "equal writes to one cell are a race");
+}
+
+void TestLaunchCounts(std::mt19937_64& random) {
+  auto launches = [&](int64_t n, int64_t m, Spread spread, bool planned = false) {
+    Case c;
+    c.shape = {1, 1, n, m, 1};
+    c.spread = spread;
+    c.Fill(random);
+    RaceDetector detector;
+    Bytes result;
+    return RunScatter(c, planned ? HostPlan(c) : HostPlan(), result).ok() ? detector.launches : -1;
+  };
+  for (auto [m, levels] : {std::pair(63, 1), {64, 2}, {4095, 2}, {4096, 3}}) {
+    Expect(launches(5000, m, Spread::kUniform, true) == levels, "a plan needs only the levels");
+    Expect(launches(5000, m, Spread::kSorted) == 1 + levels, "sorted indices are merged");
+  }
+  Expect(launches(50000, 5000, Spread::kUnique) == 2, "unique indices claim and write");
+  Expect(launches(36, 1296, Spread::kUniform) == 1 + 2, "one block sorts a small table");
+  Expect(launches(36, 0, Spread::kUniform) == 0, "no updates, no launch");
+}
+
+void TestSparseWorkIgnoresN(std::mt19937_64& random) {
+  for (Op op : {Op::kAdd, Op::kSet, Op::kMax}) {
+    int64_t threads[2], workspace[2];
+    for (int large : {0, 1}) {
+      Case c;
+      c.op = op;
+      c.in_place = true;
+      c.shape = {1, 1, large ? 4000000 : 300000, 1000, 1};
+      c.Fill(random);
+      RaceDetector detector;
+      Bytes result;
+      Expect(RunScatter(c, {}, result).ok() && detector.bytes_initialised <= 24000, "clears little");
+      threads[large] = detector.threads_run;
+      workspace[large] = cuda::WorkspaceBytes(c.Scatter(result));
+    }
+    Expect(threads[0] == threads[1] && workspace[0] == workspace[1], "work does not grow with n");
+  }
+}
+
+struct CountBlocks {
+  static constexpr int kThreads = 1;
+  using Shared = cuda::NoShared;
+  int64_t* sum;
+  void Run(cuda::Block block, Shared&) const { *sum += block.index + 1; }
+};
+
+void TestMoreBlocksThanTheGrid() {
+  int64_t sum = 0;
+  const int64_t blocks = cuda::kMaxGrid + 5;
+  cuda::Stream(nullptr).Launch(CountBlocks{&sum}, blocks);
+  Expect(sum == blocks * (blocks + 1) / 2, "every block runs once");
+}
+
+void TestRefusals(std::mt19937_64& random) {
+  Case c;
+  c.shape = {1, 1, 10, 1000, 1};
+  c.Fill(random);
+  Bytes result;
+  ScatterArgs args = c.Scatter(result);
+  Bytes workspace(cuda::WorkspaceBytes(args));
+  auto refused = [&](int64_t bytes) {
+    return cuda::LaunchScatter(args, workspace.data(), bytes, nullptr).code == Status::kInvalidArgument;
+  };
+  Expect(refused(workspace.size() - 1), "short workspace");
+  args.shape.m = cuda::kMaxUpdates + 1;
+  Expect(refused(INT64_MAX), "too many indices");
+  args.shape = {1, 1, cuda::kMaxBins + 1, 1, 1};
+  Expect(refused(INT64_MAX), "too many bins");
+}
+
+// Large enough for the sort to scan its counts in a launch of their own.
+void TestLongSorts(std::mt19937_64& random) {
+  for (int64_t n : {300, 300000}) {
+    Case c;
+    c.shape = {2, 1, n, 140000, 1};
+    c.spread = Spread::kHostile;
+    c.Fill(random);
+    Check(c, false);
+  }
+}
+
+}  // namespace
+}  // namespace jaxext::test
+
+int main() {
+  using namespace jaxext::test;
+  std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 1));
+  TestDetectorSeesRaces();
+  TestRefusals(random);
+  TestLaunchCounts(random);
+  TestSparseWorkIgnoresN(random);
+  TestMoreBlocksThanTheGrid();
+  TestLongSorts(random);
+  for (const Case& c : BoundaryCases(random)) Check(c, false);
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {
+    const Case c = RandomCase(random, i % 4 ? 5000 : 60000);
+    Check(c, i % 5 == 0);
+    if (i % 3 == 0) CheckLies(c, random);
+  }
+  return Conclude();
+}

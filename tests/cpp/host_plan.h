@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "jaxext/cuda.h"
+#include "tests/cpp/reference.h"
+
+namespace jaxext::test {
+
+struct HostPlan {
+  std::vector<uint32_t> bins, positions;
+
+  HostPlan() = default;
+  explicit HostPlan(const Case& c) {
+    for (int64_t batch = 0; batch < c.shape.batch; ++batch) {
+      const std::vector<int64_t> keys = ReferenceBins(c, batch);
+      std::vector<uint32_t> order(keys.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return keys[a] < keys[b]; });
+      for (uint32_t position : order) {
+        bins.push_back(keys[position]);
+        positions.push_back(position);
+      }
+    }
+  }
+
+  cuda::Plan view() const { return {bins.data(), positions.data()}; }
+};
+
+inline Status RunScatter(const Case& c, const HostPlan& plan, Bytes& result) {
+  const ScatterArgs args = c.Scatter(result);
+  Bytes workspace(cuda::WorkspaceBytes(args, plan.view()));
+  return cuda::LaunchScatter(args, workspace.data(), workspace.size(), nullptr, plan.view());
+}
+
+}  // namespace jaxext::test

@@ -1,0 +1,146 @@
+// Counts the 32-byte sectors of global memory that warps touch on each workload, against the
+// least possible: each sector that is needed read or written once. A warp is charged once for each sector that
+// it reads, and each that it writes, between two barriers. This is a model, not a timing.
+// It prints the table in docs/gpu.md, and fails if a kernel passes its budget.
+#include <utility>
+
+#include "csrc/core/combine.h"
+#include "csrc/host_launcher/observer.h"
+#include "tests/cpp/expect.h"
+#include "tests/cpp/host_plan.h"
+
+namespace jaxext::test {
+namespace {
+
+constexpr int kSector = 32;
+
+class SectorCounter : public cuda::Observer {
+ public:
+  SectorCounter() { cuda::observer = this; }
+  ~SectorCounter() override { cuda::observer = nullptr; }
+
+  int64_t Sectors() {
+    OnPhase(0);
+    return sectors_;
+  }
+
+  void OnLaunch(const std::type_info&, int64_t) override {}
+  void OnInitialise(int64_t bytes) override { sectors_ += bytes / kSector; }
+  void OnPhase(int64_t) override {
+    std::sort(touched_.begin(), touched_.end());
+    sectors_ += std::unique(touched_.begin(), touched_.end()) - touched_.begin();
+    for (uint64_t touch : touched_) recent_[(touch >> 6) % kRecent] = 0;
+    touched_.clear();
+  }
+  void OnThread(int thread) override { warp_ = thread / 32; }
+  void OnAccess(const void* address, int, cuda::Access access) override {
+    const uint64_t sector = reinterpret_cast<uintptr_t>(address) / kSector;
+    const uint64_t touch = sector << 6 | warp_ << 1 | (access == cuda::Access::kRead);
+    if (std::exchange(recent_[sector % kRecent], touch) != touch) touched_.push_back(touch);
+  }
+
+ private:
+  static constexpr int kRecent = 4096;
+  uint64_t recent_[kRecent] = {};  // Spares the sort most repeats.
+  std::vector<uint64_t> touched_;
+  int64_t sectors_ = 0, warp_ = 0;
+};
+
+// A copy that starts on a sector, as XLA's buffers do.
+struct Aligned {
+  Bytes storage;
+  unsigned char* data;
+
+  explicit Aligned(const Bytes& bytes) : storage(bytes.size() + kSector) {
+    data = storage.data() + (-reinterpret_cast<uintptr_t>(storage.data()) & (kSector - 1));
+    std::copy(bytes.begin(), bytes.end(), data);
+  }
+};
+
+struct Ratios {
+  double gather, planned, sorting;
+};
+
+double TouchedTableBytes(const Case& c) {
+  const int64_t row_bytes = c.shape.inner * ElementBytes(c.dtype);
+  std::vector<bool> touched(CeilDiv(c.shape.n * row_bytes, kSector));
+  for (int64_t bin : ReferenceBins(c, 0)) {
+    for (int64_t i = 0; i < row_bytes; i += kSector) touched[(bin * row_bytes + i) / kSector] = true;
+  }
+  return c.shape.outer * kSector * std::count(touched.begin(), touched.end(), true);
+}
+
+Ratios Measure(const Case& c) {
+  const Aligned indices(c.indices), operand(c.operand), updates(c.updates);
+  const double read_once = c.indices.size() + c.updates.size();
+  Bytes unused;
+  GatherArgs gather = c.Gather(unused);
+  ScatterArgs scatter = c.Scatter(unused);
+  gather.indices.data = scatter.indices.data = indices.data;
+  gather.operand = scatter.operand = scatter.result = operand.data;
+  scatter.updates = gather.result = updates.data;
+  scatter.indices.sorted = false;
+  const double table = TouchedTableBytes(c);
+  auto ratio = [&](double least_bytes, auto call) {
+    SectorCounter counter;
+    Expect(call().ok(), "the call is accepted");
+    return counter.Sectors() * kSector / least_bytes;
+  };
+  auto scatter_ratio = [&](const cuda::Plan& plan) {
+    const int64_t bytes = cuda::WorkspaceBytes(scatter, plan);
+    const Aligned workspace((Bytes(bytes)));
+    return ratio(read_once + 2 * table,
+                 [&] { return cuda::LaunchScatter(scatter, workspace.data, bytes, nullptr, plan); });
+  };
+  return {ratio(read_once + table, [&] { return cuda::LaunchGather(gather, nullptr); }),
+          scatter_ratio(HostPlan(c).view()), scatter_ratio({})};
+}
+
+struct Workload {
+  const char* name;
+  Shape shape;
+  Spread spread;
+  Ratios budget[2];  // For complex128 and float32.
+};
+
+// A random read of a narrow row costs a whole sector, so those workloads have large budgets.
+const Workload kWorkloads[] = {
+    {"symm", {1, 16, 100, 80000, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
+    {"gcnn", {1, 16, 288, 82944, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
+    {"jac", {1, 2048, 36, 1296, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
+    {"rand1d", {1, 1, 1 << 22, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"hist", {1, 1, 1024, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"onebin", {1, 1, 1, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"rows64", {1, 1, 20000, 30000, 64}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"rows4", {1, 1, 200000, 400000, 4}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"mid", {1, 32, 500, 2000, 16}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"tiny", {1, 1, 64, 256, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+};
+
+}  // namespace
+}  // namespace jaxext::test
+
+int main() {
+  using namespace jaxext;
+  using namespace jaxext::test;
+  std::mt19937_64 random(1);
+  std::printf("| workload | gather | scatter-add, planned | with its sort |\n|---|---|---|---|\n");
+  for (const Workload& workload : kWorkloads) {
+    Ratios got[2];
+    for (int i : {0, 1}) {
+      Case c;
+      c.dtype = i ? DType::kFloat32 : DType::kComplex128;
+      c.shape = workload.shape;
+      c.spread = workload.spread;
+      c.Fill(random);
+      got[i] = Measure(c);
+      const Ratios& budget = workload.budget[i];
+      Expect(got[i].gather <= budget.gather && got[i].planned <= budget.planned &&
+                 got[i].sorting <= budget.sorting,
+             std::string(workload.name) + " is over its budget");
+    }
+    std::printf("| %s | %.1f / %.1f | %.1f / %.1f | %.1f / %.1f |\n", workload.name, got[0].gather,
+                got[1].gather, got[0].planned, got[1].planned, got[0].sorting, got[1].sorting);
+  }
+  return Conclude();
+}

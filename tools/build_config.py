@@ -1,0 +1,93 @@
+"""Prints, as JSON, the paths and flags that both Bazel and CMake build with.
+
+JAXEXT_CUDA=0 builds for CPU only, and JAXEXT_CUDA=1 makes a missing nvcc an error.
+CUDA_HOME names a toolkit to use in place of the one from PyPI.
+JAXEXT_CUDA_ARCHS=80,90 narrows the list of cards.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+# Code for x0 also runs on later cards of that generation: 80 covers 86, 87 and 89.
+ARCHITECTURES = ("75", "80", "90", "100", "110", "120")
+
+# No fast-math and no contraction: they would change the bits.
+CXX_FLAGS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
+WARNING_FLAGS = ["-Wall", "-Wextra", "-Wno-psabi"]
+NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", "--ftz=false", "-Xfatbin=-compress-all"]
+NVCC_HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"]
+
+
+def package_folder(name: str) -> str:
+    spec = importlib.util.find_spec(name)
+    if spec is None or not spec.submodule_search_locations:
+        sys.exit(f"{sys.executable} has no {name}. Run: {sys.executable} -m pip install {name}")
+    return spec.submodule_search_locations[0]
+
+
+def find_nvcc() -> Path | None:
+    if os.environ.get("JAXEXT_CUDA") == "0":
+        return None
+    homes = [os.environ.get("CUDA_HOME"), *(f"{folder}/nvidia/cu13" for folder in sys.path)]
+    candidates = [f"{home}/bin/nvcc" for home in homes if home]
+    for path in [*candidates, shutil.which("nvcc"), "/usr/local/cuda/bin/nvcc"]:
+        if path and os.access(path, os.X_OK):
+            # It may be a wrapper script, so it is asked where it lives.
+            steps = run(path, "--dryrun", "-c", "probe.cu").stderr
+            if folder := re.search(r"_HERE_=(.*)", steps):
+                return Path(folder[1]).resolve() / "nvcc"
+    if os.environ.get("JAXEXT_CUDA") == "1":
+        sys.exit("JAXEXT_CUDA=1, but nvcc was not found. Set CUDA_HOME to a CUDA toolkit.")
+    return None
+
+
+def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def architecture_flags(nvcc: Path) -> list[str]:
+    """Machine code for each card that this nvcc knows, and PTX for cards yet to come."""
+    if chosen := os.environ.get("JAXEXT_CUDA_ARCHS"):
+        archs = sorted(chosen.split(","), key=int)
+    else:
+        known = run(nvcc, "--list-gpu-code").stdout.split()
+        archs = [arch for arch in ARCHITECTURES if f"sm_{arch}" in known]
+    # The kernels use nothing newer than the oldest card has, so one PTX serves them all.
+    codes = ",".join([*(f"sm_{arch}" for arch in archs), f"compute_{archs[0]}"])
+    return [f"--gpu-architecture=compute_{archs[0]}", f"--gpu-code={codes}"]
+
+
+def static_runtime(nvcc: Path) -> str:
+    home = nvcc.parent.parent
+    for folder in ["lib64", "lib", "targets/*/lib", "lib/*-linux-gnu", "../*-linux-gnu"]:
+        for archive in home.glob(f"{folder}/libcudart_static.a"):
+            return str(archive)
+    sys.exit(f"{home} has nvcc but no libcudart_static.a. Set JAXEXT_CUDA=0 to build for CPU only.")
+
+
+def main() -> None:
+    nvcc = find_nvcc()
+    host_flags = f"-Xcompiler={','.join(NVCC_HOST_FLAGS)}"
+    config = {
+        "python": sys.executable,
+        "python_include": sysconfig.get_path("include"),
+        "stable_abi": sys.version_info >= (3, 12),
+        "jaxlib": package_folder("jaxlib"),
+        "nanobind": package_folder("nanobind"),
+        "cxx_flags": CXX_FLAGS + WARNING_FLAGS,
+        "nvcc": str(nvcc or ""),
+        "nvcc_flags": [*NVCC_FLAGS, host_flags, *architecture_flags(nvcc)] if nvcc else [],
+        "cudart": static_runtime(nvcc) if nvcc else "",
+    }
+    print(json.dumps(config))
+
+
+if __name__ == "__main__":
+    main()

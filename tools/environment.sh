@@ -1,0 +1,23 @@
+# Sourced by the other scripts. Installs the developer tools into .tools/ if they are not there or
+# are out of date, and puts them on PATH. It needs only Python 3.11 or later.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+programs=("bazel=$(cat "$root/.bazelversion")" buildifier=8.5.1 actionlint=1.7.12 ccache)
+wanted=$({ echo "$root ${programs[*]}"; cat "$root"/tools/{requirements.txt,bazel_offline.py}; } | cksum)
+
+export JAVA_HOME=$tools/programs/lib/jvm JAXEXT_PYTHON=$tools/venv/bin/python
+if [[ $(cat "$tools/installed" 2> /dev/null) != "$wanted" || ! -f $root/offline.bazelrc ]]; then
+  echo "Installing developer tools into $tools" >&2
+  python3 -m venv "$tools/venv"
+  "$JAXEXT_PYTHON" -m pip install --quiet uv
+  "$tools/venv/bin/uv" pip install --quiet --python "$JAXEXT_PYTHON" -r "$root/tools/requirements.txt"
+  "$JAXEXT_PYTHON" "$root/tools/fetch_programs.py" "$tools/programs" "${programs[@]}"
+  rm -f "$root/offline.bazelrc"
+  install_base=$(cd "$root" && "$tools/programs/bin/bazel" info --noenable_bzlmod install_base)
+  "$JAXEXT_PYTHON" "$root/tools/bazel_offline.py" "$tools/rules" "$install_base" > "$root/offline.bazelrc"
+  echo "$wanted" > "$tools/installed"
+fi
+# Only these are exposed: conda's other programs would hide the system's.
+mkdir -p "$tools/bin"
+for program in buildifier actionlint ccache; do ln -sf "$tools/programs/bin/$program" "$tools/bin"; done
+case $PATH in "$tools"/*) ;; *) export PATH=$tools/venv/bin:$tools/bin:$PATH ;; esac
