@@ -36,7 +36,9 @@ def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
         raise TypeError(f"{name} must be an integer, but got {axis!r}") from None
     if not -rank <= axis < rank:
         valid = f"use {-rank} to {rank - 1}" if rank else "it has no axes"
-        raise ValueError(f"{name} {axis} is out of bounds for an array of dimension {rank}: {valid}")
+        raise ValueError(
+            f"{name} {axis} is out of bounds for an array of dimension {rank}: {valid}"
+        )
     return axis % rank
 
 
@@ -125,7 +127,9 @@ def fill_bytes(fill_value: Any, dtype: Any) -> bytes:
         else:
             fill_value = True if dtype == np.bool_ else np.nan
     if isinstance(fill_value, _compat.Tracer):
-        raise TypeError("fill_value must be known while tracing. Apply a traced one with jnp.where.")
+        raise TypeError(
+            "fill_value must be known while tracing. Apply a traced one with jnp.where."
+        )
     value = np.asarray(fill_value)
     if value.ndim or value.dtype.kind in "SUO":
         raise ValueError(f"fill_value must be a single number, but got {fill_value!r}")

@@ -28,7 +28,9 @@ def _updating(method: str, doc: str) -> Callable[..., jax.Array]:
     ) -> jax.Array:
         x, rules = self._x, at_mode(mode, wrap_negative_indices)
         if self._axis is not None:
-            indexing = Indexing(self._axis, rules, 0, bool(indices_are_sorted), bool(unique_indices))
+            indexing = Indexing(
+                self._axis, rules, 0, bool(indices_are_sorted), bool(unique_indices)
+            )
             return scatter_along(method, x, self._arrays[0], values, indexing, out_sharding)
         general = _compiled_general(
             method, self._pattern, mode, bool(wrap_negative_indices), None, out_sharding
@@ -68,7 +70,9 @@ class Selection:
             )
             return general(x, self._arrays)
         hints = bool(indices_are_sorted), bool(unique_indices)
-        indices = as_indices(self._arrays[0], x.shape[self._axis], None if any(hints) else rules.write)
+        indices = as_indices(
+            self._arrays[0], x.shape[self._axis], None if any(hints) else rules.write
+        )
         return _compiled_get(Indexing(self._axis, rules, 0, *hints), fill, out_sharding)(x, indices)
 
     add = _updating("add", "Adds to the elements, in jaxext's summation order.")

@@ -21,7 +21,6 @@ CUDA_LIBRARY = Path(get_library_dir(), "libjaxext_cuda.so")
 _CALLS = ("gather", "scatter")
 
 
-
 def target(backend: str, call: str) -> str:
     """A custom call's name. Exported programs store it, so its meaning never changes."""
     return f"jaxext_{backend}_{call}_v1"

@@ -2,14 +2,15 @@
 
 import contextlib
 import copy
+import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import jax
-from jax._src import core, dispatch, dtypes, source_info_util
+from jax._src import core, dispatch, dtypes, mesh, source_info_util
 from jax._src import custom_partitioning as partitioning
 from jax._src.interpreters import ad, batching, mlir, partial_eval
 from jax._src.lax import lax as lax_internal
@@ -35,16 +36,10 @@ is_undefined_primal = ad.is_undefined_primal
 lower_fun = mlir.lower_fun
 match_varying_axes = core.auto_insert_reshard
 promote_dtypes = numpy_util.promote_dtypes
-register_lowering = mlir.register_lowering
 safe_to_cast = dtypes.safe_to_cast
 with_explicit_sharding = mlir.lower_with_sharding_in_types
 
 source_info_util.register_exclusion(os.path.dirname(__file__))
-
-
-def request_devices(primitive: Primitive) -> None:
-    """custom_partitioning needs the devices, which a lowering gets only on request."""
-    dispatch.prim_requires_devices_during_lowering.add(primitive)
 
 
 def zero_tangent(primal: jax.Array) -> Any:
@@ -135,16 +130,14 @@ def is_all_zeros(value: Any) -> bool:
     value = _origin(value, ["sdy.sharding_constraint", *(f"stablehlo.{op}" for op in shaping)])
     if not isinstance(value, ir.OpResult) or value.owner.name != "stablehlo.constant":
         return False
-    constant = value.owner.attributes["value"]
-    if not isinstance(constant, ir.DenseElementsAttr) or not constant.is_splat:
-        return False
+    # The bindings cannot read a complex constant, but they can print it.
+    text = value.owner.get_asm(large_elements_limit=1, use_local_scope=True, assume_verified=True)
     zero = "0.000000e+00"
-    return str(constant).split(">")[0] in ("dense<0", f"dense<{zero}", f"dense<({zero},{zero})")
+    return any(f"dense<{each}>" in text for each in ("0", zero, f"({zero},{zero})"))
 
 
 def is_undonated_argument(value: Any) -> bool:
     """Whether an MLIR value is an argument of the whole program, which XLA may not overwrite."""
-    value = _origin(value, ["stablehlo.reshape"])
     if not isinstance(value, ir.BlockArgument):
         return False
     attributes = value.owner.owner.attributes
@@ -172,7 +165,9 @@ def name_partition_callback(value: Any, description: str) -> None:
     JAX names it by its address, so that no two processes would share a compilation cache entry.
     """
     call = _origin(value, ["sdy.sharding_constraint"]).owner
-    info = copy.copy(partitioning._sharding_callbacks[call.attributes["backend_config"].value.encode()])
+    info = copy.copy(
+        partitioning._sharding_callbacks[call.attributes["backend_config"].value.encode()]
+    )
     module = info.module_context
     # Keeps what the callback reads, and lets the rest of the module be freed.
     info.module_context = SimpleNamespace(platforms=module.platforms, backend=module.backend)
@@ -185,27 +180,68 @@ def name_partition_callback(value: Any, description: str) -> None:
     call.attributes["jaxext.callback"] = ir.StringAttr.get(name)
 
 
-def current_lowering(primitive: Primitive, platform: str) -> Callable[..., Any]:
-    entry = mlir._platform_specific_lowerings[platform].get(primitive)
-    return (entry or mlir._lowerings[primitive]).rule
+def without_mesh(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """Hides the mesh in force from one device's share of the work, where its axes mean nothing."""
+
+    def apply(*arrays: jax.Array) -> jax.Array:
+        return _without_mesh_p.bind(*arrays, function=function)
+
+    return apply
+
+
+def _plain(avals: Sequence[Any]) -> list[Any]:
+    return [Aval(aval.shape, aval.dtype) for aval in avals]
+
+
+def _type_without_mesh(*avals: Any, function: Callable[..., jax.Array]) -> Any:
+    with _no_mesh():
+        return jax.make_jaxpr(function)(*_plain(avals)).out_avals[0]
+
+
+def _lower_without_mesh(ctx: LoweringContext, *values: Any, function: Callable[..., Any]) -> Any:
+    with _no_mesh():
+        ctx = ctx.replace(avals_in=_plain(ctx.avals_in), avals_out=_plain(ctx.avals_out))
+        return lower_fun(function, multiple_results=False)(ctx, *values)
+
+
+_no_mesh = functools.partial(mesh.use_abstract_mesh, mesh.empty_abstract_mesh)
+_without_mesh_p = Primitive("jaxext_without_mesh")
+_without_mesh_p.def_abstract_eval(_type_without_mesh)
+mlir.register_lowering(_without_mesh_p, _lower_without_mesh, cacheable=False)
+
+
+def set_lowering(primitive: Primitive, rules: Mapping[str, Any], default: Any) -> None:
+    """Lowers by a rule for each platform, which sees the devices and its real operands."""
+
+    # JAX's own choice between platforms fails for a rule that it does not cache.
+    def choose(ctx: LoweringContext, *values: Any, **params: Any) -> Any:
+        ctx = ctx.replace(avals_out=list(ctx.avals_out))
+        return mlir.lower_per_platform(
+            ctx, primitive.name, dict(rules), default, core.no_effects, *values, **params
+        )
+
+    mlir.register_lowering(primitive, choose, cacheable=False)
+    dispatch.prim_requires_devices_during_lowering.add(primitive)
 
 
 @contextlib.contextmanager
 def replaced_lowering(
-    primitive: Primitive, platform: str, rule: Callable[..., Any]
+    primitive: Primitive, platforms: Sequence[str], rule: Callable[..., Any]
 ) -> Iterator[None]:
-    """Lowers one of JAX's primitives by `rule`, which sees the devices and its real operands."""
-    table = mlir._platform_specific_lowerings[platform]
-    previous = table.get(primitive)
+    """Lowers one of JAX's primitives by `rule`, whose first argument is the rule it replaces."""
+    tables = mlir._platform_specific_lowerings
+    generic = mlir._lowerings[primitive]
+    specific = {name: table.pop(primitive) for name, table in tables.items() if primitive in table}
     sets = [dispatch.prim_requires_devices_during_lowering, mlir._uncacheable_primitives]
     joined = [members for members in sets if primitive not in members]
-    register_lowering(primitive, rule, platform=platform, cacheable=False)
-    request_devices(primitive)
+    rules = {name: entry.rule for name, entry in specific.items()}
+    rules |= {name: functools.partial(rule, rules.get(name, generic.rule)) for name in platforms}
+    set_lowering(primitive, rules, generic.rule)
     try:
         yield
     finally:
-        del table[primitive]
-        if previous:
-            table[primitive] = previous
+        mlir._lowerings[primitive] = generic
+        for name, entry in specific.items():
+            tables[name][primitive] = entry
         for members in joined:
             members.discard(primitive)

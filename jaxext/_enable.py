@@ -55,9 +55,8 @@ def _switch(gathers: str | None) -> None:
         _replaced.close()
         _gathers = gathers
         for primitive in _translate.PRIMITIVES if gathers else ():
-            for platform in ("cpu", "cuda"):
-                rule = partial(_lower, primitive, _compat.current_lowering(primitive, platform))
-                _replaced.enter_context(_compat.replaced_lowering(primitive, platform, rule))
+            rule = partial(_lower, primitive)
+            _replaced.enter_context(_compat.replaced_lowering(primitive, ("cpu", "cuda"), rule))
         jax.clear_caches()
 
 

@@ -40,7 +40,9 @@ def _extremum(op: Op, x: Any, axis: Any, keepdims: bool, ties: str) -> jax.Array
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis names an axis twice: {axis}")
     if any(x.shape[each] == 0 for each in axes):
-        raise ValueError(f"there is no {op.name.lower()} over an empty axis: the shape is {x.shape}")
+        raise ValueError(
+            f"there is no {op.name.lower()} over an empty axis: the shape is {x.shape}"
+        )
     return _compiled(x, op, axes, bool(keepdims), ties)
 
 

@@ -83,14 +83,20 @@ def split(index: Any, shape: tuple[int, ...]) -> tuple[tuple[Any, ...], list[Any
         if entry is None or entry is ... or isinstance(entry, _Slice):
             pattern.append(entry)
         elif not _is_mask(entry):
+            if isinstance(entry, Plan):
+                entry.check_size(shape[axis])
             pattern.append(_ARRAY)
             arrays.append(entry)
         elif entry.ndim == 0:
             pattern.append(bool(entry))
         else:
             masked = shape[axis : axis + taken]
-            if any(size not in (0, wanted) for size, wanted in zip(entry.shape, masked, strict=True)):
-                raise IndexError(f"a boolean mask of shape {entry.shape} does not fit axes {masked}")
+            if any(
+                size not in (0, wanted) for size, wanted in zip(entry.shape, masked, strict=True)
+            ):
+                raise IndexError(
+                    f"a boolean mask of shape {entry.shape} does not fit axes {masked}"
+                )
             pattern += [_ARRAY] * taken
             arrays += [as_index_array(positions) for positions in np.nonzero(np.asarray(entry))]
         axis += taken

@@ -32,6 +32,10 @@ class Plan:
     def shape(self) -> tuple[int, ...]:
         return self.indices.shape
 
+    def check_size(self, n: int) -> None:
+        if self.n != n:
+            raise ValueError(f"this plan is for an axis of size {self.n}, not of size {n}")
+
 
 def plan(indices: Any, n: int) -> Plan:
     """Sorts a fixed table of indices once, for an axis of size `n`.
@@ -60,14 +64,15 @@ def _plan_on_host(indices: Any, n: int, rule: Rule) -> Plan:
     in_range = bool(np.all((bins == flat) & (bins < n)))
     # NumPy sorts keys of 16 bits by radix, in linear time.
     positions: Any = np.argsort(bins.astype(np.min_scalar_type(n)), kind="stable").astype(np.uint32)
-    return Plan(indices, bins[positions].astype(np.uint32), positions, n, None if in_range else rule)
+    return Plan(
+        indices, bins[positions].astype(np.uint32), positions, n, None if in_range else rule
+    )
 
 
 def as_indices(indices: Any, n: int, rule: Rule | None, name: str = "indices") -> Any:
     """An array or a plan. While a program is being built, indices from the host get a plan."""
     if isinstance(indices, Plan):
-        if indices.n != n:
-            raise ValueError(f"this plan is for an axis of size {indices.n}, not of size {n}")
+        indices.check_size(n)
         return indices
     indices = as_index_array(indices, n, name)
     if (

@@ -37,11 +37,10 @@ def reduce(op: Op, x: jax.Array, axes: Sequence[int]) -> jax.Array:
         while remaining and remaining[-1] == first - 1:
             first = remaining.pop()
         index = [jnp.zeros(x.shape[first : end + 1], np.int32)]
-        indexing = Indexing(first, DROP, sorted=True)
+        indexing = Indexing(first, DROP, sorted=True, span=0)  # No axes make one bin.
         if op == Op.ADD:
-            x = _primitives.bin_sum(x, index, indexing, 1)
+            x = _primitives.bin_sum(x, index, indexing, ())
         else:
-            start = jnp.full(indexing.operand_of(x.shape, index[0].ndim, 1), _weakest(op, x.dtype))
+            start = jnp.full(indexing.operand_of(x.shape, index[0].ndim, ()), _weakest(op, x.dtype))
             x = _primitives.scatter(op, start, x, index, indexing)
-        x = x.squeeze(first)
     return x

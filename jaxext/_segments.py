@@ -40,8 +40,10 @@ def _compiled(op: Op, n: int, indexing: Indexing, out_sharding: Any) -> Any:
         shape = (n, *data.shape[1:])
         data = fit_updates(data, indexing.values_of(shape, index[0].shape), "data")
         if op == Op.ADD:
-            return _primitives.bin_sum(data, index, indexing, n)
-        return _primitives.scatter(op, jnp.full(shape, start_of(op, data.dtype)), data, index, indexing)
+            return _primitives.bin_sum(data, index, indexing, (n,))
+        return _primitives.scatter(
+            op, jnp.full(shape, start_of(op, data.dtype)), data, index, indexing
+        )
 
     return jax.jit(with_out_sharding(segments, out_sharding), inline=True)
 

@@ -67,7 +67,9 @@ def _compiled_take(
             indices = indices.astype(int)
         index = index_arrays(indices, indexing.mode.write, error=ValueError)
         if a.shape[indexing.axis] == 0 and index[0].size != 0:
-            raise IndexError(f"cannot take from axis {indexing.axis} of shape {a.shape}: it is empty")
+            raise IndexError(
+                f"cannot take from axis {indexing.axis} of shape {a.shape}: it is empty"
+            )
         return _primitives.gather(a, index, indexing, fill or fill_bytes(None, a.dtype))
 
     return jax.jit(with_out_sharding(take, out_sharding), inline=True)

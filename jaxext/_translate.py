@@ -1,8 +1,8 @@
 """Rewrites JAX's general gather and scatter in the canonical form.
 
-The operand's axes from the first that is indexed or sliced to the last merge into one, the span,
-and the indices into it become one number each. So the operand is reshaped but not copied, and the
-work is in proportion to the values that move.
+The operand's axes from the first that is indexed or sliced to the last are the span, and each
+index into it becomes one number. So the operand is not copied, unless batch axes must move to the
+front, and the work is in proportion to the values that move.
 """
 
 import dataclasses
@@ -47,6 +47,7 @@ class _Form:
         self.rest = [axis for axis in range(len(self.shape)) if axis not in self.batch]
         self.window_axes = [axis for axis in self.rest if axis not in self.collapsed]
         self.sizes = dict(zip(self.window_axes, self.window, strict=True))
+        self.operand_order = [*self.batch, *self.rest]
         cut = [i for i, axis in enumerate(self.rest) if self.sizes.get(axis) != self.shape[axis]]
         first, end = (cut[0], cut[-1] + 1) if cut else (0, 0)
         self.outer, self.span, self.inner = self.rest[:first], self.rest[first:end], self.rest[end:]
@@ -59,15 +60,6 @@ class _Form:
         numbers = params["dimension_numbers"]
         window = [values.shape[axis] for axis in numbers[0]]
         return cls(operand.shape, indices.shape, *numbers, window)  # type: ignore[call-arg]
-
-    def merge(self, operand: jax.Array) -> jax.Array:
-        leading = [self.shape[axis] for axis in [*self.batch, *self.outer]]
-        trailing = [self.shape[axis] for axis in self.inner]
-        return operand.transpose(*self.batch, *self.rest).reshape(*leading, self.n, *trailing)
-
-    def unmerge(self, result: jax.Array) -> jax.Array:
-        order = [*self.batch, *self.rest]
-        return result.reshape([self.shape[axis] for axis in order]).transpose(_inverse(order))
 
     def value_order(self) -> list[int]:
         """The permutation from JAX's order of the values' axes to the canonical one."""
@@ -83,18 +75,29 @@ class _Form:
 
     def index(self, indices: jax.Array, lax_mode: Any) -> tuple[list[jax.Array], Indexing]:
         """Hints are not passed on: JAX has wrapped negative indices, which can falsify them."""
-        indices = kernel_indices(indices).transpose(*self.index_batch, *self.queries, indices.ndim - 1)
+        indices = kernel_indices(indices).transpose(
+            *self.index_batch, *self.queries, indices.ndim - 1
+        )
         indices = lax.expand_dims(indices, range(-1 - len(self.span_windows), -1))
         starts = {axis: indices[..., i] for i, axis in enumerate(self.index_map)}
         mode = at_mode(lax_mode, wrap_negative=False)
-        if len(self.span) == 1 and self.span == list(starts) and self.sizes.get(self.span[0], 1) == 1:
+        if (
+            len(self.span) == 1
+            and self.span == list(starts)
+            and self.sizes.get(self.span[0], 1) == 1
+        ):
             flat = starts[self.span[0]]
         else:
-            grid = (*indices.shape[: len(self.index_shape) - 1], *map(self.sizes.get, self.span_windows))
+            grid = (
+                *indices.shape[: len(self.index_shape) - 1],
+                *map(self.sizes.get, self.span_windows),
+            )
             flat = self._flatten(starts, grid, mode.write.out_of_range == OutOfRange.DROP)
             clamps = mode.read.out_of_range == OutOfRange.CLIP
             mode = Mode(mode.read._replace(wrap_negative=clamps), mode.write)
-        return [flat], Indexing(len(self.batch) + len(self.outer), mode, len(self.batch))
+        return [flat], Indexing(
+            len(self.batch) + len(self.outer), mode, len(self.batch), span=len(self.span)
+        )
 
     def _flatten(self, starts: dict[int, jax.Array], grid: Any, marks_outside: bool) -> jax.Array:
         """Clamps each axis by itself. Where one had to be, subtracts n: a rule that wraps then
@@ -138,7 +141,10 @@ def obstacle(primitive: _compat.Primitive, inputs: Sequence[Any], output: Any, p
     if _compat.is_unreduced(output) or any(map(_compat.is_unreduced, inputs)):
         return "its sharding is reduced or unreduced"
     values = output if primitive is lax.gather_p else inputs[2]
-    if not _Form.of(inputs[0], inputs[1], values, params).fits_int32() and not jax.config.jax_enable_x64:
+    if (
+        not _Form.of(inputs[0], inputs[1], values, params).fits_int32()
+        and not jax.config.jax_enable_x64
+    ):
         return "its indices span 2**31 elements or more, which needs jax_enable_x64"
     return ""
 
@@ -151,7 +157,8 @@ def translate(
     def gather(operand: jax.Array, indices: jax.Array) -> jax.Array:
         form = _Form.of(operand, indices, output, params)
         element = fill or fill_bytes(params["fill_value"], operand.dtype)
-        values = _primitives.gather(form.merge(operand), *form.index(indices, params["mode"]), element)
+        operand = operand.transpose(form.operand_order)
+        values = _primitives.gather(operand, *form.index(indices, params["mode"]), element)
         return values.transpose(_inverse(form.value_order()))
 
     def scatter(operand: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
@@ -159,9 +166,9 @@ def translate(
         updates = updates.transpose(form.value_order())
         updates = lax.neg(updates) if primitive is lax.scatter_sub_p else updates
         index, indexing = form.index(indices, params["mode"])
-        return form.unmerge(
-            _primitives.scatter(_OPS[primitive], form.merge(operand), updates, index, indexing)
-        )
+        operand = operand.transpose(form.operand_order)
+        result = _primitives.scatter(_OPS[primitive], operand, updates, index, indexing)
+        return result.transpose(_inverse(form.operand_order))
 
     sharding = output.sharding if output.sharding.mesh.explicit_axes else None
     function = with_out_sharding(gather if primitive is lax.gather_p else scatter, sharding)
@@ -180,6 +187,8 @@ def rerouted(function: Callable[..., jax.Array], fill: bytes | None) -> Callable
         return translate(primitive, inputs, output, params, fill)
 
     def run(*args: Any) -> jax.Array:
-        return _compat.evaluate(jax.make_jaxpr(function)(*args), jax.tree.leaves(args), substitute)[0]
+        return _compat.evaluate(jax.make_jaxpr(function)(*args), jax.tree.leaves(args), substitute)[
+            0
+        ]
 
     return run

@@ -19,8 +19,8 @@ struct RowLoops {
 
   int64_t value_bytes, acc_bytes;
   bool ordered;
-  Add add;            // For scattered bins.
-  Add add_stretches;  // For long stretches of one bin.
+  Add add;                                  // For scattered bins.
+  Add add_stretches;                        // For long stretches of one bin.
   void (*clear)(char* row, int64_t bytes);  // Writes the identity.
   Convert widen, narrow;                    // Empty if values are summed as they are.
 };

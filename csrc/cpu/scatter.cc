@@ -83,9 +83,14 @@ class ScatterState {
     const int64_t batch = group / split_.groups, outer = group % split_.groups * split_.group;
     auto view = [&](const void* array, int64_t rows) {
       char* data = const_cast<char*>(static_cast<const char*>(array));
-      if (data) data += (batch * shape.outer + outer) * rows * row_bytes_ + tile * split_.column_bytes;
-      return LaneView{data, row_bytes_, ColumnBytes(tile),
-                      split_.group, std::min(split_.group, shape.outer - outer), rows * row_bytes_};
+      if (data)
+        data += (batch * shape.outer + outer) * rows * row_bytes_ + tile * split_.column_bytes;
+      return LaneView{data,
+                      row_bytes_,
+                      ColumnBytes(tile),
+                      split_.group,
+                      std::min(split_.group, shape.outer - outer),
+                      rows * row_bytes_};
     };
     return {batch, view(args_.operand, shape.n), view(args_.updates, shape.m),
             view(args_.result, shape.n), tile + 1 < split_.column_tiles ? &loops_ : &last_loops_};
@@ -114,7 +119,8 @@ class ScatterState {
     auto sum = std::make_unique<PartSum>(args_, part);
     if (part.chunks == 1) {
       const int64_t end = TileStart(lanes_, split_.lane_tiles, task.lane_tile + 1);
-      for (int64_t lane = TileStart(lanes_, split_.lane_tiles, task.lane_tile); lane < end; ++lane) {
+      for (int64_t lane = TileStart(lanes_, split_.lane_tiles, task.lane_tile); lane < end;
+           ++lane) {
         sum->BeginFirst(LaneAt(lane));
         sum->Add(0, args_.shape.m);
         sum->Finish();

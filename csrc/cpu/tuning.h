@@ -39,7 +39,8 @@ struct Part {
 };
 
 // A lane is `group` rows of outer by `columns` bytes of inner, in one batch: it shares no cell
-// with another. A scatter's tasks are the chunks of the parts of each of `lane_tiles` sets of lanes.
+// with another. A scatter's tasks are the chunks of the parts of each of `lane_tiles` sets of
+// lanes.
 struct ScatterSplit {
   int64_t group, groups;
   int64_t column_bytes, column_tiles;

@@ -57,8 +57,8 @@ struct WriteClaimed {
     if (bin == cells.n) return;
     int64_t first = position;
     if (claims.table) {
-      const Claim* claim =
-          claims.table + batch * claims.capacity + Load(claims.entries + batch * cells.m + position);
+      const Claim* claim = claims.table + batch * claims.capacity +
+                           Load(claims.entries + batch * cells.m + position);
       if (Load(&claim->last_plus_one) != position + 1) return;
       if (!kSet) first = ~Load(&claim->first_inverted);
     }

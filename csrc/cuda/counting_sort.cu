@@ -191,7 +191,8 @@ struct PlaceTile {
                            Private<Keys>& positions, int k, int active) const {
     block.Phase([&](int thread) {
       if (thread >= active) return;
-      SharedOr(&shared.holders[thread / kWarp][pass.Digit(keys[thread].at[k])], 1u << thread % kWarp);
+      SharedOr(&shared.holders[thread / kWarp][pass.Digit(keys[thread].at[k])],
+               1u << thread % kWarp);
     });
     block.Phase([&](int thread) {
       if (thread >= active) return;

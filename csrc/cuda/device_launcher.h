@@ -30,9 +30,8 @@ struct Private {
 
 // Going through a built-in type of the same size makes each of these a single instruction.
 template <class T>
-using Word = std::conditional_t<
-    sizeof(T) == 16 && alignof(T) == 16, uint4,
-    std::conditional_t<sizeof(T) == 8 && alignof(T) == 8, uint2, T>>;
+using Word = std::conditional_t<sizeof(T) == 16 && alignof(T) == 16, uint4,
+                                std::conditional_t<sizeof(T) == 8 && alignof(T) == 8, uint2, T>>;
 
 template <class T>
 JAXEXT_HD T Load(const T* from) {

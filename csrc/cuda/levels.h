@@ -17,7 +17,9 @@ struct RunOfBin {
   int64_t run;
 
   JAXEXT_HD int64_t begin() const { return segment.start + Max<int64_t>(run * kRun - 1, 0); }
-  JAXEXT_HD int64_t end() const { return segment.start + Min(run * kRun + kRun - 1, segment.count); }
+  JAXEXT_HD int64_t end() const {
+    return segment.start + Min(run * kRun + kRun - 1, segment.count);
+  }
   JAXEXT_HD bool exists() const { return run >= 0 && run * kRun <= segment.count; }
 };
 

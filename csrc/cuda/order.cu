@@ -40,9 +40,11 @@ struct SlotByMerging {
     auto first_from = [&](int64_t low, int64_t high, int64_t least) {
       return FirstWhere(low, high, [&](int64_t j) { return indices.Bin(batch, j) >= least; });
     };
-    const int64_t split = FirstWhere(0, m, [&](int64_t j) { return !indices.IsNegative(batch, j); });
-    const int64_t merged = position - split + (position < split ? first_from(split, m, bin)
-                                                                : first_from(0, split, bin + 1));
+    const int64_t split =
+        FirstWhere(0, m, [&](int64_t j) { return !indices.IsNegative(batch, j); });
+    const int64_t merged =
+        position - split +
+        (position < split ? first_from(split, m, bin) : first_from(0, split, bin + 1));
     const int64_t slot = merged - first_from(0, split, 0);
     return slot < 0 ? slot + m : slot;
   }

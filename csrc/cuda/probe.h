@@ -17,7 +17,7 @@ extern "C" {
 struct JaxextCudaReport {
   int runtime_version, driver_version;
   int devices;
-  int capability;  // Of device 0, as 10 * major + minor.
+  int capability;     // Of device 0, as 10 * major + minor.
   const char* error;  // The name of the first CUDA error, or null.
 };
 

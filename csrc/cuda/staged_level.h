@@ -70,7 +70,8 @@ struct StagedFirstLevel {
       SharedAdd(&shared.terms, self.of.end() - self.slot);
     });
     const int64_t first = ~shared.first_inverted / kPerChunk * kPerChunk, end = shared.end;
-    const bool staged = (end - first) * int64_t{sizeof(Cell)} <= int64_t{shared.terms} * kSectorBytes;
+    const bool staged =
+        (end - first) * int64_t{sizeof(Cell)} <= int64_t{shared.terms} * kSectorBytes;
     const int pitch = (kChunks / rows - 1) | 1;  // Odd, to spread the rows over the banks.
     const int length = pitch & ~1;               // Whole sectors.
     for (int64_t from = first; staged && from < end; from += length * kPerChunk) {

@@ -34,7 +34,8 @@ ffi::Future Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuf
                     ffi::Dictionary attributes) {
   ScatterArgs args;
   cuda::Plan unused;
-  return Run(threads, DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
+  return Run(threads, DecodeScatter(updates, indices, rest, *result, attributes, args, unused),
+             args);
 }
 
 auto BindTwoArrays() {
@@ -43,7 +44,8 @@ auto BindTwoArrays() {
 
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather,
+                              BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatter, Scatter,
                               BindTwoArrays().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs());
 

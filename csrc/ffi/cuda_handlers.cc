@@ -1,4 +1,5 @@
-// Built twice: for a GPU, and for the host launcher, where XLA's CPU client calls it with no stream.
+// Built twice: for a GPU, and for the host launcher, where XLA's CPU client calls it with no
+// stream.
 #include "csrc/core/validate.h"
 #include "csrc/cuda/probe.h"
 #include "csrc/ffi/decode.h"

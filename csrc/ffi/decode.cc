@@ -4,7 +4,6 @@
 #include <cstring>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "csrc/core/combine.h"
 
@@ -52,10 +51,11 @@ int64_t Product(Dimensions dimensions, size_t begin, size_t end) {
   return product;
 }
 
-// `binned` has the axis of size n, and `picked` has the axes of the indices in its place.
+// `binned` has the axes of n, and `picked` has the axes of the indices in their place.
 ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::AnyBuffer picked,
                           AttributeReader& reader, Shape& shape, Indices& rule) {
   const int batch_rank = reader.Get<int32_t>("batch_rank"), axis = reader.Get<int32_t>("axis");
+  const int span = reader.Get<int32_t>("span");
   rule.wrap_negative = reader.Get<bool>("wrap_negative");
   rule.out_of_range = static_cast<OutOfRange>(reader.Get<int32_t>("out_of_range"));
   if (reader.error.failure()) return reader.error;
@@ -63,17 +63,18 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
   const Dimensions bins = binned.dimensions(), places = indices.dimensions();
   const Dimensions values = picked.dimensions();
   const int rank = bins.size(), index_rank = places.size();
-  if (batch_rank < 0 || batch_rank > axis || axis >= rank || batch_rank > index_rank) {
-    return Refuse("batch_rank " + std::to_string(batch_rank) + " and axis " + std::to_string(axis) +
-                  " do not fit an operand of shape " + Show(bins) + " and indices of shape " +
-                  Show(places));
+  if (batch_rank < 0 || batch_rank > axis || span < 0 || axis > rank - span ||
+      batch_rank > index_rank) {
+    return Refuse("batch_rank " + std::to_string(batch_rank) + ", axis " + std::to_string(axis) +
+                  " and span " + std::to_string(span) + " do not fit an operand of shape " +
+                  Show(bins) + " and indices of shape " + Show(places));
   }
   const int inner_axis = axis + index_rank - batch_rank;
-  if (static_cast<int>(values.size()) != inner_axis + rank - axis - 1 ||
+  if (static_cast<int>(values.size()) != inner_axis + rank - axis - span ||
       !std::equal(places.begin(), places.begin() + batch_rank, bins.begin()) ||
       !std::equal(bins.begin(), bins.begin() + axis, values.begin()) ||
       !std::equal(places.begin() + batch_rank, places.end(), values.begin() + axis) ||
-      !std::equal(bins.begin() + axis + 1, bins.end(), values.begin() + inner_axis)) {
+      !std::equal(bins.begin() + axis + span, bins.end(), values.begin() + inner_axis)) {
     return Refuse("values of shape " + Show(values) + " do not fit an operand of shape " +
                   Show(bins) + " and indices of shape " + Show(places) + " at axis " +
                   std::to_string(axis));
@@ -83,8 +84,9 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
   }
   rule.dtype = ToDType(indices.element_type()).value_or(DType::kBool);  // Validate refuses it.
   rule.data = indices.untyped_data();
-  shape = {Product(bins, 0, batch_rank), Product(bins, batch_rank, axis), bins[axis],
-           Product(places, batch_rank, index_rank), Product(bins, axis + 1, rank)};
+  shape = {Product(bins, 0, batch_rank), Product(bins, batch_rank, axis),
+           Product(bins, axis, axis + span), Product(places, batch_rank, index_rank),
+           Product(bins, axis + span, rank)};
   return ffi::Error::Success();
 }
 
@@ -93,7 +95,7 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
 ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
                         ffi::Dictionary attributes, GatherArgs& args) {
   AttributeReader reader{attributes};
-  const uint64_t fill[] = {reader.Get<uint64_t>("fill_low"), reader.Get<uint64_t>("fill_high")};
+  const int64_t fill[] = {reader.Get<int64_t>("fill_low"), reader.Get<int64_t>("fill_high")};
   ffi::Error error = DecodeIndexing(operand, indices, result, reader, args.shape, args.indices);
   if (error.failure()) return error;
   const std::optional<DType> dtype = ToDType(operand.element_type());

@@ -1,8 +1,9 @@
 // From a custom call's buffers and attributes to the kernels' arguments, with every check.
 //
-// Buffers keep their axes: the operand is (*batch, *outer, n, *inner), the indices (*batch, *m),
+// Buffers keep their axes: the operand is (*batch, *outer, *n, *inner), the indices (*batch, *m),
 // and updates or gathered values (*batch, *outer, *m, *inner). `batch_rank` and `axis` say where
-// the groups begin. Exported programs store these calls, so a change needs a new version of each.
+// outer and n begin, and `span` how many axes make up n. Exported programs store these calls, so a
+// change needs a new version of each.
 //
 //   gather   (operand, indices) -> result
 //   scatter  (updates, indices, [operand], [plan bins, plan positions]) -> result, [workspace]

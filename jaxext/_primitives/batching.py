@@ -44,13 +44,12 @@ def _batch(
         return bind([0] * len(arrays), batched), 0
 
     # The mapped axis stays where it is in the larger array, if that is within outer or inner.
-    index_rank = arrays[data_count].ndim
-    growth = index_rank - batch_rank - 1  # The values have this many more axes than the operand.
-    source = mapped[data_count - 1]
     in_values = primitive is not gather_p
-    if source is not None and source > axis + growth * in_values:
-        in_operand, shifted = source - growth * in_values, indexing
-        places = [in_operand, in_operand + growth]
+    inner_starts = [axis + indexing.span, indexing.inner_axis(arrays[data_count].ndim)]
+    source = mapped[data_count - 1]
+    if source is not None and source >= inner_starts[in_values]:
+        places = [start + source - inner_starts[in_values] for start in inner_starts]
+        shifted = indexing
     else:
         in_outer = source if source is not None and batch_rank <= source <= axis else batch_rank
         places, shifted = [in_outer, in_outer], replace(indexing, axis=axis + 1)

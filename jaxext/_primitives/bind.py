@@ -51,14 +51,24 @@ def gather(
     return _like(gather_p.bind(*arrays, indexing=indexing, fill=fill), operand)
 
 
+def _check_summable(updates: jax.Array) -> None:
+    if updates.dtype == np.bool_:
+        raise TypeError("cannot add values of dtype bool. Cast them to count, or use max for `or`.")
+
+
 def scatter(
     op: Op, operand: jax.Array, updates: jax.Array, index: Sequence[Any], indexing: Indexing
 ) -> jax.Array:
+    if op == Op.ADD:
+        _check_summable(updates)
     arrays = _compat.match_varying_axes(_widened(operand), _widened(updates), *index)
     return _like(scatter_p.bind(*arrays, indexing=indexing, op=op), operand)
 
 
-def bin_sum(updates: jax.Array, index: Sequence[Any], indexing: Indexing, n: int) -> jax.Array:
+def bin_sum(
+    updates: jax.Array, index: Sequence[Any], indexing: Indexing, n: tuple[int, ...]
+) -> jax.Array:
+    _check_summable(updates)
     arrays = _compat.match_varying_axes(_widened(updates), *index)
     return _like(bin_sum_p.bind(*arrays, indexing=indexing, n=n), updates)
 
@@ -69,5 +79,5 @@ def pin(x: jax.Array) -> jax.Array:
     It cannot see into a custom call, and a scatter of nothing is one that moves no data.
     """
     nothing = jnp.zeros((0, *x.shape), x.dtype)
-    indexing = Indexing(0, Mode.of(False, OutOfRange.DROP))
-    return scatter(Op.SET, x[None], nothing, [np.zeros(0, np.int32)], indexing)[0]
+    indexing = Indexing(0, Mode.of(False, OutOfRange.DROP), span=0)
+    return scatter(Op.SET, x, nothing, [np.zeros(0, np.int32)], indexing)

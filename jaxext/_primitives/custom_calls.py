@@ -20,13 +20,16 @@ def _attributes(indexing: Indexing, rule: Rule) -> dict[str, Any]:
     return {
         "batch_rank": np.int32(indexing.batch_rank),
         "axis": np.int32(indexing.axis),
+        "span": np.int32(indexing.span),
         "wrap_negative": rule.wrap_negative,
         "out_of_range": np.int32(rule.out_of_range),
     }
 
 
-def gather(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, fill: bytes) -> Any:
-    low, high = np.frombuffer(fill.ljust(16, b"\0"), np.uint64)
+def gather(
+    backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, fill: bytes
+) -> Any:
+    low, high = np.frombuffer(fill.ljust(16, b"\0"), np.int64)
     call = jax.ffi.ffi_lowering(_backends.target(backend, "gather"))
     attributes = _attributes(indexing, indexing.mode.read)
     ctx = ctx.replace(avals_in=ctx.avals_in[:2])
@@ -41,7 +44,7 @@ def scatter(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing
     return _scatter(backend, ctx, [values[i] for i in order], indexing, op, in_place)
 
 
-def bin_sum(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, n: int) -> Any:
+def bin_sum(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, n: Any) -> Any:
     return _scatter(backend, ctx, values, indexing, Op.ADD, in_place=False)
 
 
@@ -56,7 +59,8 @@ def _scatter(
     planned = len(values) > 3
     if backend == "cuda":
         updates, indices = ctx.avals_in[:2]
-        _check_cuda_limits(ctx.avals_out[0].shape[indexing.axis], _count(indices, indexing))
+        n = math.prod(indexing.n_of(ctx.avals_out[0].shape))
+        _check_cuda_limits(n, _count(indices, indexing))
         size = workspace_bytes(updates, indices, indexing, op, planned)
         ctx = ctx.replace(avals_out=[*ctx.avals_out, Aval((size,), np.dtype(np.uint8))])
     elif planned:
@@ -91,5 +95,5 @@ def workspace_bytes(updates: Aval, indices: Aval, indexing: Indexing, op: Op, pl
     merged = indexing.sorted and out_of_range != OutOfRange.MODULO
     per_index = 1 if planned else 9 if merged else 20
     runs = _count(indices, indexing) // 63
-    partial_sums = 2 * math.prod(indexing.operand_of(updates.shape, indices.ndim, runs))
+    partial_sums = 2 * math.prod(indexing.operand_of(updates.shape, indices.ndim, [runs]))
     return per_index * indices.size + max(updates.dtype.itemsize, 4) * partial_sums + 1024

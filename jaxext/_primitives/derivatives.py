@@ -3,6 +3,7 @@
 Every rule is written in terms of the primitives, which gives derivatives of every order.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,17 +55,17 @@ def _gather_jvp(primals: Arrays, tangents: Arrays, *, indexing: Indexing, fill: 
 
 def _gather_transpose(cotangent: Any, *inputs: Any, indexing: Indexing, fill: bytes) -> list[Any]:
     operand, *index = inputs
-    n = operand.aval.shape[indexing.axis]
+    n = indexing.n_of(operand.aval.shape)
     return _cotangents(inputs, cotangent, lambda: bin_sum(cotangent, index, indexing, n))
 
 
-def _bin_sum_jvp(primals: Arrays, tangents: Arrays, *, indexing: Indexing, n: int) -> Pair:
+def _bin_sum_jvp(primals: Arrays, tangents: Arrays, *, indexing: Indexing, n: Any) -> Pair:
     updates, *index = primals
     tangent = None if type(tangents[0]) is Zero else bin_sum(tangents[0], index, indexing, n)
     return _pair(bin_sum(updates, index, indexing, n), tangent)
 
 
-def _bin_sum_transpose(cotangent: Any, *inputs: Any, indexing: Indexing, n: int) -> list[Any]:
+def _bin_sum_transpose(cotangent: Any, *inputs: Any, indexing: Indexing, n: Any) -> list[Any]:
     return _cotangents(inputs, cotangent, lambda: gather(cotangent, inputs[1:], indexing))
 
 
@@ -87,7 +88,7 @@ def _add(operand: Any, updates: Any, index: Arrays, indexing: Indexing, like: ja
     if updates is None:
         return operand
     if operand is None:
-        return bin_sum(updates, index, indexing, like.shape[indexing.axis])
+        return bin_sum(updates, index, indexing, indexing.n_of(like.shape))
     return scatter(Op.ADD, operand, updates, index, indexing)
 
 
@@ -108,7 +109,9 @@ def _extreme_jvp(
 
     operand_wins = wins(operand, result)
     updates_win = wins(updates, gather(lax.stop_gradient(result), index, indexing.as_written()))
-    ties = scatter(Op.ADD, operand_wins.astype(np.int32), updates_win.astype(np.int32), index, indexing)
+    ties = scatter(
+        Op.ADD, operand_wins.astype(np.int32), updates_win.astype(np.int32), index, indexing
+    )
     # Half precision can hold neither a large count nor the sum of that many tangents.
     wide = np.float32 if result.dtype.itemsize < 4 else result.dtype
     total = _add(
@@ -135,7 +138,7 @@ def _scatter_transpose(cotangent: Any, *inputs: Any, indexing: Indexing, op: Op)
         return scatter(Op.SET, cotangent, jnp.zeros(shape, cotangent.dtype), index, indexing)
 
     def of_updates() -> jax.Array:
-        kept = _is_last(index[0], indexing, cotangent.shape[indexing.axis])
+        kept = _is_last(index[0], indexing, math.prod(indexing.n_of(cotangent.shape)))
         axes = [*range(indexing.batch_rank), *range(indexing.axis, indexing.inner_axis(kept.ndim))]
         kept = lax.expand_dims(kept, [axis for axis in range(len(shape)) if axis not in axes])
         return _only(kept, gather(cotangent, index, indexing.as_written()))

@@ -17,6 +17,12 @@ def _over_batch(function: Callable[..., jax.Array], indexing: Indexing) -> Calla
     return function
 
 
+def _merged(operand: jax.Array, indexing: Indexing) -> jax.Array:
+    """With a single axis of size n."""
+    shape, n = operand.shape, math.prod(indexing.n_of(operand.shape))
+    return operand.reshape(*shape[: indexing.axis], n, *shape[indexing.axis + indexing.span :])
+
+
 def _at(x: jax.Array, bins: jax.Array, indexing: Indexing) -> Any:
     return x.at[(*[slice(None)] * (indexing.axis - indexing.batch_rank), bins)]
 
@@ -27,10 +33,13 @@ def gather(
     value = np.frombuffer(fill, operand.dtype)[0] if fill else np.zeros((), operand.dtype)[()]
     if operand.size == 0:
         return jnp.full(indexing.values_of(operand.shape, indices.shape), value)
-    bins = indexing.mode.read.bins(indices, operand.shape[indexing.axis], jnp)
-    return _over_batch(lambda x, i: _at(x, i, indexing).get(mode="fill", fill_value=value), indexing)(
-        operand, bins
-    )
+
+    def one_batch(x: jax.Array, bins: jax.Array) -> jax.Array:
+        return _at(x, bins, indexing).get(mode="fill", fill_value=value)
+
+    merged = _merged(operand, indexing)
+    bins = indexing.mode.read.bins(indices, merged.shape[indexing.axis], jnp)
+    return _over_batch(one_batch, indexing)(merged, bins)
 
 
 def scatter(
@@ -43,20 +52,22 @@ def scatter(
 ) -> jax.Array:
     if operand.size == 0:
         return operand
-    n = operand.shape[indexing.axis]
+    merged = _merged(operand, indexing)
+    n = merged.shape[indexing.axis]
 
     def one_batch(x: jax.Array, values: jax.Array, bins: jax.Array) -> jax.Array:
         if op == Op.SET:  # JAX may keep any duplicate, so all but the last are dropped.
-            positions = jnp.arange(math.prod(bins.shape)).reshape(bins.shape)
+            positions = jnp.arange(bins.size).reshape(bins.shape)
             last = jnp.zeros(n, positions.dtype).at[bins].max(positions, mode="drop")
             bins = jnp.where(last[bins] == positions, bins, n)
         return getattr(_at(x, bins, indexing), op.name.lower())(values, mode="drop")
 
-    return _over_batch(one_batch, indexing)(operand, updates, indexing.mode.write.bins(indices, n, jnp))
+    bins = indexing.mode.write.bins(indices, n, jnp)
+    return _over_batch(one_batch, indexing)(merged, updates, bins).reshape(operand.shape)
 
 
 def bin_sum(
-    updates: jax.Array, indices: jax.Array, *plan: jax.Array, indexing: Indexing, n: int
+    updates: jax.Array, indices: jax.Array, *plan: jax.Array, indexing: Indexing, n: Any
 ) -> jax.Array:
     zeros = jnp.zeros(indexing.operand_of(updates.shape, indices.ndim, n), updates.dtype)
     return scatter(zeros, updates, indices, indexing=indexing, op=Op.ADD)

@@ -1,10 +1,11 @@
 """The canonical form, and the parameters that the primitives share.
 
-    operand  (*batch, *outer, n, *inner)
+    operand  (*batch, *outer, *n, *inner)
     indices  (*batch, *m)
     values   (*batch, *outer, *m, *inner)    what a gather gives, or a scatter takes
 
-The handlers flatten each group of axes. Until then they stay apart, each with its own sharding.
+The handlers flatten each group of axes. Until then they stay apart: a reshape can lose an axis's
+sharding, and makes XLA copy an array that it could have updated in place.
 """
 
 import dataclasses
@@ -75,13 +76,21 @@ class Indexing:
     batch_rank: int = 0
     sorted: bool = False
     unique: bool = False
+    span: int = 1  # How many axes make up n.
 
     def values_of(self, operand: Sequence[T], indices: Sequence[T]) -> tuple[T, ...]:
         """From a size, name or sharding for each axis of operand and indices, those of values."""
-        return (*operand[: self.axis], *indices[self.batch_rank :], *operand[self.axis + 1 :])
+        return (
+            *operand[: self.axis],
+            *indices[self.batch_rank :],
+            *operand[self.axis + self.span :],
+        )
 
-    def operand_of(self, values: Sequence[T], index_rank: int, n: T) -> tuple[T, ...]:
-        return (*values[: self.axis], n, *values[self.inner_axis(index_rank) :])
+    def operand_of(self, values: Sequence[T], index_rank: int, n: Sequence[T]) -> tuple[T, ...]:
+        return (*values[: self.axis], *n, *values[self.inner_axis(index_rank) :])
+
+    def n_of(self, operand: Sequence[T]) -> tuple[T, ...]:
+        return tuple(operand[self.axis : self.axis + self.span])
 
     def inner_axis(self, index_rank: int) -> int:
         """Where inner begins in the values."""

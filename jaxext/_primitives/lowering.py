@@ -21,7 +21,7 @@ def _lower(
         raise RuntimeError(f"jaxext cannot run on CUDA: {_backends.cuda_problem}.")
     if params.get("op") == Op.ADD and _compat.is_all_zeros(values[0]):
         indexing = params["indexing"]
-        n = ctx.avals_in[0].shape[indexing.axis]
+        n = indexing.n_of(ctx.avals_in[0].shape)
         ctx = ctx.replace(avals_in=ctx.avals_in[1:])
         return _lower(bin_sum_p, platform, ctx, *values[1:], indexing=indexing, n=n)
     if _compat.spans_devices(ctx):
@@ -39,9 +39,5 @@ def _lower(
 def register() -> None:
     plain = {gather_p: fallback.gather, scatter_p: fallback.scatter, bin_sum_p: fallback.bin_sum}
     for primitive, function in plain.items():
-        _compat.request_devices(primitive)
-        _compat.register_lowering(primitive, _compat.lower_fun(function, multiple_results=False))
-        for platform in ("cpu", "cuda"):
-            # A cached lowering is a function of its own, and would not see where operands come from.
-            rule = partial(_lower, primitive, platform)
-            _compat.register_lowering(primitive, rule, platform=platform, cacheable=False)
+        rules = {platform: partial(_lower, primitive, platform) for platform in ("cpu", "cuda")}
+        _compat.set_lowering(primitive, rules, _compat.lower_fun(function, multiple_results=False))

@@ -29,10 +29,7 @@ class _Partitioner:
         indexing: Indexing = params["indexing"]
         self.data_count = 2 if primitive is scatter_p else 1
         index_rank = ranks[self.data_count]
-        operand_rank = ranks[-1 if primitive is gather_p else self.data_count - 1]
-        operand_rank -= index_rank - indexing.batch_rank - 1
-
-        operand = tuple("n" if i == indexing.axis else f"x{i}" for i in range(operand_rank))
+        operand = tuple(f"x{i}" for i in range(ranks[0 if primitive is gather_p else -1]))
         batch = operand[: indexing.batch_rank]
         self.m = tuple(f"m{i}" for i in range(index_rank - indexing.batch_rank))
         values = indexing.values_of(operand, batch + self.m)
@@ -42,7 +39,11 @@ class _Partitioner:
         self.output: Names = values if primitive is gather_p else operand
         self.sums = primitive is not gather_p and params.get("op", Op.ADD) == Op.ADD
         splits_m = primitive is gather_p or self.sums
-        self.whole = ("n", *(() if splits_m else self.m), *(["slot"] if plan else ()))
+        self.whole = (
+            *indexing.n_of(operand),
+            *(() if splits_m else self.m),
+            *(["slot"] if plan else ()),
+        )
 
     def rule(self) -> dict[str, Any]:
         inputs = ", ".join(" ".join(names) for names in self.inputs)
@@ -85,14 +86,14 @@ class _Partitioner:
                 return self.primitive.bind(*arrays, **self.params)
             *operand, updates, indices = arrays[: self.data_count + 1]
             indexing, dtype = self.params["indexing"], updates.dtype
-            n = operand[0].shape[indexing.axis] if operand else self.params["n"]
-            # Half precision is still rounded once, and booleans are counted.
-            wide = np.float32 if dtype.name in ("float16", "bfloat16", "bool") else dtype
+            n = indexing.n_of(operand[0].shape) if operand else self.params["n"]
+            # Half precision is still rounded once.
+            wide = np.float32 if dtype.name in ("float16", "bfloat16") else dtype
             partial = bin_sum_p.bind(updates.astype(wide), indices, indexing=indexing, n=n)
             total = lax.psum(partial, m_axes)
             return (operand[0].astype(wide) + total if operand else total).astype(dtype)
 
-        return local
+        return _compat.without_mesh(local)
 
 
 def lower(

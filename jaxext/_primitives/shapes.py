@@ -33,13 +33,18 @@ def _result(like: Aval, shape: Sequence[int], specs: Sequence[Any], inputs: Sequ
 
 
 def _gather(operand: Aval, indices: Aval, *plan: Aval, indexing: Indexing, fill: bytes) -> Aval:
-    specs = [indexing.values_of(_spec(operand), _spec(indices)), _spec(indices)[: indexing.batch_rank]]
-    return _result(operand, indexing.values_of(operand.shape, indices.shape), specs, [operand, indices])
+    specs = [
+        indexing.values_of(_spec(operand), _spec(indices)),
+        _spec(indices)[: indexing.batch_rank],
+    ]
+    return _result(
+        operand, indexing.values_of(operand.shape, indices.shape), specs, [operand, indices]
+    )
 
 
 def _binned_specs(updates: Aval, indices: Aval, indexing: Indexing) -> list[Any]:
     return [
-        indexing.operand_of(_spec(updates), indices.ndim, None),
+        indexing.operand_of(_spec(updates), indices.ndim, [None] * indexing.span),
         _spec(indices)[: indexing.batch_rank],
     ]
 
@@ -51,7 +56,9 @@ def _scatter(
     return _result(operand, operand.shape, specs, [operand, updates, indices])
 
 
-def _bin_sum(updates: Aval, indices: Aval, *plan: Aval, indexing: Indexing, n: int) -> Aval:
+def _bin_sum(
+    updates: Aval, indices: Aval, *plan: Aval, indexing: Indexing, n: tuple[int, ...]
+) -> Aval:
     shape = indexing.operand_of(updates.shape, indices.ndim, n)
     specs = _binned_specs(updates, indices, indexing)
     return _result(updates.update(weak_type=False), shape, specs, [updates, indices])

@@ -91,7 +91,10 @@ def _measure(case: Case, libraries: dict[str, peers.Peer], on_gpu: bool, seconds
         calls["copy"] = timing.plain_copy(case.bytes_moved(), on_gpu, threads)
         timings = timing.compare(calls, seconds)
     return {
-        **{field: getattr(case, field) for field in ("table", "name", "operation", "dtype", "shape")},
+        **{
+            field: getattr(case, field)
+            for field in ("table", "name", "operation", "dtype", "shape")
+        },
         "bytes": case.bytes_moved(),
         "seconds": {name: found.median for name, found in timings.items()},
         "spread": {name: found.spread for name, found in timings.items()},
@@ -117,7 +120,9 @@ def geometric_means(results: list[Any]) -> dict[str, float]:
     for result in results:
         if result["table"] == "main":
             seconds = result["seconds"]
-            ratios[f"{result['operation']} {result['dtype']}"].append(seconds["jax"] / seconds["jaxext"])
+            ratios[f"{result['operation']} {result['dtype']}"].append(
+                seconds["jax"] / seconds["jaxext"]
+            )
     return {name: statistics.geometric_mean(values) for name, values in ratios.items()}
 
 

@@ -22,7 +22,11 @@ _THREADS = 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--every", type=int, default=1, metavar="K", help="run only every K-th case, for a quick look"
+        "--every",
+        type=int,
+        default=1,
+        metavar="K",
+        help="run only every K-th case, for a quick look",
     )
 
 
@@ -45,7 +49,9 @@ def _results(case: Case, inputs: Any, device: Any, scan: bool) -> Iterator[tuple
             yield "inside scan", result
 
 
-def _check_on(case: Case, inputs: Any, expected: bytes, device: Any, scan: bool) -> tuple[bytes, str]:
+def _check_on(
+    case: Case, inputs: Any, expected: bytes, device: Any, scan: bool
+) -> tuple[bytes, str]:
     """The bits that the device gave, and what was wrong with them, if anything."""
     try:
         for how, result in _results(case, inputs, device, scan):

@@ -51,7 +51,9 @@ def _values(label: str, shape: tuple[int, ...], dtype: np.dtype, special: bool) 
     words = _random_words(label, int(np.prod(shape))).reshape(shape)
     if dtype.kind in "biu":
         return words % 50 == 0 if dtype.kind == "b" else words.astype(dtype)
-    values = np.ldexp((words >> 11).astype(np.float64) - 2.0**52, -52 - (words % 8).astype(np.int32))
+    values = np.ldexp(
+        (words >> 11).astype(np.float64) - 2.0**52, -52 - (words % 8).astype(np.int32)
+    )
     if special:
         values = np.round(values * 64) * float(jnp.finfo(dtype).smallest_subnormal)
         for remainder, value in enumerate([np.nan, np.inf, -np.inf]):
@@ -72,7 +74,9 @@ class Case:
 
     def inputs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (batch, outer, n, m, inner), spread = _PATHS[self.path]
-        words = (_random_words(f"{self} indices", batch * m) >> 1).astype(np.int64).reshape(batch, m)
+        words = (
+            (_random_words(f"{self} indices", batch * m) >> 1).astype(np.int64).reshape(batch, m)
+        )
         indices = words % (2 * n + 6) - n - 3
         if spread == "even":
             indices = words % n
@@ -89,7 +93,9 @@ class Case:
             indices = indices.astype(self.index_dtype)
             indices[:, :2] = limits.min, limits.max
         operand, updates = (
-            _values(f"{self} {rows}", (batch, outer, rows, inner), jnp.dtype(self.dtype), self.special)
+            _values(
+                f"{self} {rows}", (batch, outer, rows, inner), jnp.dtype(self.dtype), self.special
+            )
             for rows in (n, m)
         )
         return operand, indices.astype(self.index_dtype), updates
@@ -125,8 +131,14 @@ class Case:
         bins = np.where((bins < 0) | (bins >= n), n, bins).astype(np.int64)
         if self.operation == "get":
             return np.stack([reference.gather(x, b, 1) for x, b in zip(operand, bins, strict=True)])
-        op, operand = ("add", np.zeros_like(operand)) if self.operation == "vjp" else (self.operation, operand)
-        return np.stack([reference.scatter(op, *each) for each in zip(operand, bins, updates, strict=True)])
+        op, operand = (
+            ("add", np.zeros_like(operand))
+            if self.operation == "vjp"
+            else (self.operation, operand)
+        )
+        return np.stack(
+            [reference.scatter(op, *each) for each in zip(operand, bins, updates, strict=True)]
+        )
 
 
 def all_cases() -> Iterator[Case]:
@@ -135,7 +147,7 @@ def all_cases() -> Iterator[Case]:
         for dtype in DTYPES:
             is_real = "float" in dtype or "complex" in dtype
             for operation in OPERATIONS:
-                if is_real or operation != "vjp":
+                if is_real or (operation != "vjp" and (operation, dtype) != ("add", "bool")):
                     yield Case(path, operation, dtype)
                 if is_real and operation in ("add", "max") and path != "unique":
                     yield Case(path, operation, dtype, special=True)

@@ -83,7 +83,10 @@ def diagnose_cuda(report: CudaReport, has_plugin: bool, jax_sees_gpu: bool) -> t
     if error:
         return True, f"CUDA failed with {error}. Check that nvidia-smi works."
     if not has_plugin and not jax_sees_gpu:
-        return True, f"there is a GPU, but JAX has no CUDA plugin. Run: pip install 'jax[cuda{major}]'"
+        return (
+            True,
+            f"there is a GPU, but JAX has no CUDA plugin. Run: pip install 'jax[cuda{major}]'",
+        )
     if not jax_sees_gpu:
         return True, (
             "there is a GPU, but JAX does not use it. Unset JAX_PLATFORMS, and see why its plugin "

@@ -30,7 +30,9 @@ def _extreme(bins: np.ndarray, terms: np.ndarray, n: int, sign: int) -> np.ndarr
         keys = [~columns if sign > 0 else columns]
     else:
         wide = columns.astype(np.complex128)
-        parts = [-sign * key for part in (wide.imag, wide.real) for key in (np.copysign(1, part), part)]
+        parts = [
+            -sign * key for part in (wide.imag, wide.real) for key in (np.copysign(1, part), part)
+        ]
         keys = [*(np.where(np.isnan(wide), 0, part) for part in parts), ~np.isnan(wide)]
     order = np.lexsort([*keys, np.broadcast_to(bins[:, None], columns.shape)], axis=0)
     winners = np.take_along_axis(columns, order[np.searchsorted(bins, np.arange(n))], 0)

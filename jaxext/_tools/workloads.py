@@ -58,7 +58,9 @@ class Case:
     def shrunk(self, factor: int) -> "Case":
         outer, n, m, inner = self.shape
         side = math.isqrt(max(n // factor, min(n, 64)))
-        return dataclasses.replace(self, shape=Shape(min(outer, 16), side**2, m // factor + 1, inner))
+        return dataclasses.replace(
+            self, shape=Shape(min(outer, 16), side**2, m // factor + 1, inner)
+        )
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Operand, indices and updates. Values are small integers, so every order sums alike."""
@@ -118,15 +120,21 @@ def all_cases(on_gpu: bool) -> Iterator[Case]:
         spread = "permutations" if name in ("symm", "gcnn", "jac") else "uniform"
         yield from every_operation(Case("main", name, shape, spread=spread))
     for name, shape in _NETKET.items():
-        yield from every_operation(Case("netket", name, shape, spread="permutations", index_dtype="int64"))
+        yield from every_operation(
+            Case("netket", name, shape, spread="permutations", index_dtype="int64")
+        )
 
     # Cases that users have found slow in JAX on GPUs.
-    yield Case("reported", "sparse-set", Shape(1, 10**7, 10**4, 1), "set", "complex128", donate=True)
+    yield Case(
+        "reported", "sparse-set", Shape(1, 10**7, 10**4, 1), "set", "complex128", donate=True
+    )
     yield Case("reported", "contended", Shape(1, 1, 10**5, 1))
     yield Case("reported", "few-rows", Shape(1, 399, 40960, 128))
     yield Case("reported", "batched", Shape(1, 4096, 16384, 1), batch=64)
     m = 10**8 if on_gpu else 10**7
-    yield Case("reported", "sorted-half", Shape(1, m // 100, m, 1), dtype="float16", spread="sorted")
+    yield Case(
+        "reported", "sorted-half", Shape(1, m // 100, m, 1), dtype="float16", spread="sorted"
+    )
 
     for dtype in ("complex128", "float32"):
         for name in ("rand1d", "hist", "rows64"):

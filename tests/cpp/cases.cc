@@ -126,8 +126,8 @@ Case RandomCase(std::mt19937_64& random, int64_t elements) {
   c.op = Pick(random, {Op::kAdd, Op::kAdd, Op::kAdd, Op::kSet, Op::kMin, Op::kMax});
   c.dtype = static_cast<DType>(random() % 2 ? random() % 15 : 9 + random() % 6);
   c.spread = static_cast<Spread>(random() % 7);
-  c.rule.dtype = Pick(random, {DType::kInt32, DType::kInt32, DType::kInt64, DType::kUint32,
-                               DType::kUint64});
+  c.rule.dtype =
+      Pick(random, {DType::kInt32, DType::kInt32, DType::kInt64, DType::kUint32, DType::kUint64});
   c.rule.wrap_negative = random() % 4;
   c.rule.out_of_range = static_cast<OutOfRange>(std::max<int>(0, random() % 5 - 2));
   c.has_operand = random() % 4;

@@ -58,7 +58,7 @@ void CheckBalance(const Case& c, int64_t threads) {
 }
 
 void TestManyThreads(std::mt19937_64& random) {
-  const Shape shapes[] = {{1, 16, 100, 80000, 1},    {1, 1024, 36, 1296, 1},
+  const Shape shapes[] = {{1, 16, 100, 80000, 1},      {1, 1024, 36, 1296, 1},
                           {1, 1, 1 << 20, 1 << 20, 1}, {1, 1, 1024, 1 << 21, 1},
                           {1, 1, 1, 1 << 21, 1},       {1, 1, 20000, 30000, 64}};
   for (const Shape& shape : shapes) {
@@ -79,7 +79,8 @@ void TestManyThreads(std::mt19937_64& random) {
 void TestRefusals() {
   float value = 1;
   int32_t index = 0;
-  const ScatterArgs good{Op::kAdd, DType::kFloat32, {1, 1, 1, 1, 1}, nullptr, {&index}, &value, &value};
+  const ScatterArgs good{Op::kAdd, DType::kFloat32, {1, 1, 1, 1, 1}, nullptr,
+                         {&index}, &value,          &value};
   auto refused = [&](const char* what, auto spoil) {
     ScatterArgs args = good;
     spoil(args);

@@ -75,7 +75,8 @@ void TestSparseWorkIgnoresN(std::mt19937_64& random) {
       c.Fill(random);
       RaceDetector detector;
       Bytes result;
-      Expect(RunScatter(c, {}, result).ok() && detector.bytes_initialised <= 24000, "clears little");
+      Expect(RunScatter(c, {}, result).ok() && detector.bytes_initialised <= 24000,
+             "clears little");
       threads[large] = detector.threads_run;
       workspace[large] = cuda::WorkspaceBytes(c.Scatter(result));
     }
@@ -105,7 +106,8 @@ void TestRefusals(std::mt19937_64& random) {
   ScatterArgs args = c.Scatter(result);
   Bytes workspace(cuda::WorkspaceBytes(args));
   auto refused = [&](int64_t bytes) {
-    return cuda::LaunchScatter(args, workspace.data(), bytes, nullptr).code == Status::kInvalidArgument;
+    return cuda::LaunchScatter(args, workspace.data(), bytes, nullptr).code ==
+           Status::kInvalidArgument;
   };
   Expect(refused(workspace.size() - 1), "short workspace");
   args.shape.m = cuda::kMaxUpdates + 1;

@@ -37,8 +37,8 @@ double AsReal(DType dtype, Element at) {
   const int bits = Read<uint16_t>(at), width = dtype == DType::kFloat16 ? 10 : 7;
   const int top = 0x7fff >> width, exponent = bits >> width & top;
   const int fraction = bits & ((1 << width) - 1);
-  double value = std::ldexp(fraction + (exponent ? 1 << width : 0),
-                            std::max(exponent, 1) - top / 2 - width);
+  double value =
+      std::ldexp(fraction + (exponent ? 1 << width : 0), std::max(exponent, 1) - top / 2 - width);
   if (exponent == top) value = fraction ? NAN : INFINITY;
   return bits >> 15 ? -value : value;
 }
@@ -55,7 +55,8 @@ uint16_t RoundToHalf(DType dtype, float value) {
   uint16_t low = 0, high = infinity;
   while (high - low > 1) (real((low + high) / 2) <= size ? low : high) = (low + high) / 2;
   const double middle = (real(low) + real(high)) / 2;
-  return (size < middle || (size == middle && low % 2 == 0) ? low : high) | std::signbit(value) << 15;
+  return (size < middle || (size == middle && low % 2 == 0) ? low : high) | std::signbit(value)
+                                                                                << 15;
 }
 
 template <class T>
@@ -117,7 +118,8 @@ std::vector<int64_t> ReferenceBins(const Case& c, int64_t batch) {
     __int128 index = AsInteger(c.rule.dtype, &c.indices[j * ElementBytes(c.rule.dtype)]);
     if (c.rule.wrap_negative && index < 0) index += n;
     if (n && c.rule.out_of_range == OutOfRange::kModulo) index = (index % n + n) % n;
-    if (n && c.rule.out_of_range == OutOfRange::kClip) index = std::clamp<__int128>(index, 0, n - 1);
+    if (n && c.rule.out_of_range == OutOfRange::kClip)
+      index = std::clamp<__int128>(index, 0, n - 1);
     bins.push_back(index >= 0 && index < n ? index : n);
   }
   return bins;
@@ -132,7 +134,8 @@ Bytes ReferenceGather(const Case& c) {
     for (int64_t row = batch * outer; row < (batch + 1) * outer; ++row) {
       for (int64_t bin : bins) {
         for (int64_t i = 0; i < inner * bytes; ++i) {
-          result.push_back(bin < n ? c.operand[(row * n + bin) * inner * bytes + i] : 1 + i % bytes);
+          result.push_back(bin < n ? c.operand[(row * n + bin) * inner * bytes + i]
+                                   : 1 + i % bytes);
         }
       }
     }

@@ -1,7 +1,7 @@
 // Counts the 32-byte sectors of global memory that warps touch on each workload, against the
-// least possible: each sector that is needed read or written once. A warp is charged once for each sector that
-// it reads, and each that it writes, between two barriers. This is a model, not a timing.
-// It prints the table in docs/gpu.md, and fails if a kernel passes its budget.
+// least possible: each sector that is needed read or written once. A warp is charged once for each
+// sector that it reads, and each that it writes, between two barriers. This is a model, not a
+// timing. It prints the table in docs/gpu.md, and fails if a kernel passes its budget.
 #include <utility>
 
 #include "csrc/core/combine.h"
@@ -65,7 +65,8 @@ double TouchedTableBytes(const Case& c) {
   const int64_t row_bytes = c.shape.inner * ElementBytes(c.dtype);
   std::vector<bool> touched(CeilDiv(c.shape.n * row_bytes, kSector));
   for (int64_t bin : ReferenceBins(c, 0)) {
-    for (int64_t i = 0; i < row_bytes; i += kSector) touched[(bin * row_bytes + i) / kSector] = true;
+    for (int64_t i = 0; i < row_bytes; i += kSector)
+      touched[(bin * row_bytes + i) / kSector] = true;
   }
   return c.shape.outer * kSector * std::count(touched.begin(), touched.end(), true);
 }
@@ -89,8 +90,9 @@ Ratios Measure(const Case& c) {
   auto scatter_ratio = [&](const cuda::Plan& plan) {
     const int64_t bytes = cuda::WorkspaceBytes(scatter, plan);
     const Aligned workspace((Bytes(bytes)));
-    return ratio(read_once + 2 * table,
-                 [&] { return cuda::LaunchScatter(scatter, workspace.data, bytes, nullptr, plan); });
+    return ratio(read_once + 2 * table, [&] {
+      return cuda::LaunchScatter(scatter, workspace.data, bytes, nullptr, plan);
+    });
   };
   return {ratio(read_once + table, [&] { return cuda::LaunchGather(gather, nullptr); }),
           scatter_ratio(HostPlan(c).view()), scatter_ratio({})};

@@ -1,0 +1,28 @@
+import os
+
+import jax
+import pytest
+
+# Tests start processes of their own, which must find room on a GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Compiling is most of the suite's time. XLA still fuses; only its final code is less tuned.
+if os.environ.get("JAX_PLATFORMS") == "cpu":
+    os.environ["XLA_FLAGS"] = (
+        os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=0"
+    )
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture(params=[True, False], ids=["x64", "x32"])
+def either_precision(request):
+    with jax.enable_x64(request.param):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def free_compiled_programs():
+    """Thousands of them would exhaust the process's memory maps."""
+    yield
+    jax.clear_caches()

@@ -1,0 +1,41 @@
+"""The program in data/, which every later release must be able to run.
+
+Run this file to store one more, under a new name, when a custom call gets a new version.
+"""
+
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxext
+
+TABLE = np.arange(200) * 7 % 11 - 2
+
+
+def program(x, indices, at=jaxext.at):
+    """Uses every attribute, operation and optional argument of the custom calls."""
+    taken, pullback = jax.vjp(lambda x: at(x)[:, indices].get(mode="fill", fill_value=2 - 1j), x)
+    return (
+        taken,
+        pullback(taken)[0],
+        at(x)[:, TABLE].add(taken, mode="clip"),
+        at(x)[:, indices[:5]].set(taken[:, 5:10]),
+        at(x.real)[:, np.sort(TABLE)].max(taken.imag, indices_are_sorted=True),
+        at(x.real)[:, np.arange(3)].min(0.0, unique_indices=True, wrap_negative_indices=False),
+        at(x.reshape(-1, 2, 4))[:, indices % 2, indices].add(taken),
+        jax.vmap(lambda row, i: at(row)[i].get())(x, jax.numpy.argsort(x.real)),
+    )
+
+
+def export(platforms):
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 8"), np.complex64)
+    exporter = jax.export.export(
+        jax.jit(program), platforms=platforms, disabled_checks=jaxext.export_checks()
+    )
+    return exporter(x, jax.ShapeDtypeStruct((200,), np.int32)).serialize()
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_bytes(export(("cpu", "cuda")))

@@ -1,0 +1,33 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+from support import run_script
+
+WORKER = """
+    import sys, jax, numpy as np, jaxext
+    from jax.sharding import NamedSharding, PartitionSpec as P
+    address, rank = sys.argv[1], int(sys.argv[2])
+    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address, initialization_timeout=120)
+    mesh = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,))
+    indices, weights = np.arange(400) % 7, np.arange(400, dtype=np.float32)
+
+    def spread(x, spec):
+        return jax.make_array_from_callback(x.shape, NamedSharding(mesh, spec), lambda part: x[part])
+
+    gradient = jax.jit(jax.grad(lambda x, i, w: jaxext.take(x, i) @ w))
+    arguments = spread(np.ones(7, np.float32), P()), spread(indices, P("d")), spread(weights, P("d"))
+    assert gradient.lower(*arguments).compile().as_text().count(" all-reduce(") == 1
+    np.testing.assert_array_equal(gradient(*arguments).addressable_data(0), np.bincount(indices, weights))
+    print("agreed on", jax.process_count())
+"""
+
+
+def test_two_processes_on_loopback():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    with ThreadPoolExecutor(2) as threads:
+        runs = threads.map(
+            lambda rank: run_script(WORKER, address, rank, JAX_PLATFORMS="cpu"), range(2)
+        )
+        assert all("agreed on 2" in run.stdout for run in runs)

@@ -1,0 +1,150 @@
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import (
+    EMULATED,
+    assert_bits,
+    assert_close,
+    calls_in,
+    lowered,
+    normal,
+    uses_xla_indexing,
+    values,
+    with_pullback,
+)
+
+import jaxext
+
+I, J = np.array([2, 0, 2, -1, 9]), np.array([1, 1, 1, 0, -2])  # noqa: E741
+WINDOWS = lax.GatherDimensionNumbers((0, 2, 3), (), (2, 0))
+OVERLAPPING = lax.ScatterDimensionNumbers((1, 2), (1,), (0, 1))
+
+PROGRAMS = {
+    "take": lambda x: jnp.take(x, I, 1, fill_value=3),
+    "index": lambda x: x[I],
+    "apart": lambda x: x[I, :, J],
+    "sliced": lambda x: x[1:3, I, ::2],
+    "take_along_axis": lambda x: jnp.take_along_axis(
+        x, np.argsort(-np.arange(60).reshape(4, 5, 3) % 7, 1), 1
+    ),
+    "add": lambda x: x.at[:, I].add(x[:, J], mode="clip"),
+    "subtract": lambda x: x.at[I, J].subtract(x[0, 0]),
+    "set": lambda x: x.at[J[2:], 1:].set(2 * x[0, 1:]),
+    "one_slice": lambda x: x.at[1:, 2].add(x[1:, 0]),
+    "max": lambda x: x.at[J].max(x[J + 1]),
+    "segment_sum": lambda x: jax.ops.segment_sum(x, I[1:], 3),
+    "vmap": lambda x: jax.vmap(lambda row, i: row.at[i].add(row[i - 1]), (1, 0), 2)(x, J),
+    "scan": lambda x: lax.scan(lambda x, i: (x.at[i].add(x[i - 1]), None), x, np.stack([I, J]))[0],
+    "windows": lambda x: lax.gather(
+        x, np.array([[1, 0], [0, 2], [2, 3]]), WINDOWS, (2, 4, 2), mode="fill", fill_value=1
+    ),
+    "overlapping": lambda x: lax.scatter_add(
+        x, np.array([[0, 1], [1, 1], [3, 0]]), x[:3, :2], OVERLAPPING, mode="drop"
+    ),
+    "sort": lambda x: jnp.sort(x + jnp.arange(3) / 8),
+}
+X = values(np.random.default_rng(0), (4, 5, 3))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_unchanged_programs_and_their_gradients_run_on_our_kernels(name):
+    program = with_pullback(PROGRAMS[name])
+    expected = program(X)
+    with jaxext.enabled(gathers="all"):
+        assert_close(program(X), expected)
+        for platform in ("cpu", "cuda"):
+            module = lowered(program, X, platform=platform)
+            assert calls_in(module) and not uses_xla_indexing(module.replace("stablehlo.sort", ""))
+
+
+def test_switching_reaches_jitted_functions_and_restores_jax_exactly():
+    @jax.jit
+    def count(ones):
+        return jax.ops.segment_sum(ones, jnp.zeros(ones.shape, int), 1), jnp.zeros(3, complex).at[
+            J
+        ].add(1j)
+
+    ones = jnp.ones(4096, jnp.bfloat16)
+    before = [lowered(count, ones, platform=platform) for platform in ("cpu", "cuda")]
+    assert count(ones)[0] < 4096
+    jaxext.enable()
+    try:
+        jaxext.enable()
+        assert count(ones)[0] == 4096
+    finally:
+        jaxext.disable()
+    assert count(ones)[0] < 4096
+    assert [lowered(count, ones, platform=platform) for platform in ("cpu", "cuda")] == before
+
+
+def test_blocks_nest_and_unwind_on_an_exception():
+    def runners():
+        return [entry.runner for entry in jaxext.explain(jax.grad(lambda x: x[I].sum()), X)]
+
+    with pytest.raises(KeyError), jaxext.enabled():
+        with jaxext.enabled(gathers="all"):
+            assert runners() == ["jaxext", "jaxext"]
+        assert runners() == ["XLA", "jaxext"]
+        raise KeyError
+    assert runners() == ["XLA", "XLA"]
+
+
+def test_a_gradient_has_our_bits_and_writes_its_own_zeros():
+    random = np.random.default_rng(0)
+    indices, cotangents = random.integers(5, size=9000), normal(random, (2, 9000), "complex64")
+
+    def gradient(take):
+        return jax.vmap(
+            lambda c: jax.vjp(lambda x: take(x, indices), np.zeros(5, np.complex64))[1](c)[0]
+        )
+
+    with jaxext.enabled():
+        assert_bits(gradient(jnp.take)(cotangents), gradient(jaxext.take)(cotangents))
+        module = lowered(gradient(jnp.take), cotangents, platform="cpu")
+    assert calls_in(module) == ["scatter"] and "output_operand_aliases" not in module
+    assert ("jaxext_cuda" in module) == EMULATED
+
+
+def test_what_the_kernels_cannot_express_stays_with_jax():
+    def program(x, keys):
+        picked = keys.at[J[2:4]].set(keys[I[:2]])
+        return x.at[I].multiply(2), x.at[J[2:]].apply(jnp.sin), jax.random.key_data(picked)
+
+    keys = jax.random.split(jax.random.key(0), 4)
+    expected = program(jnp.asarray(X), keys)
+    with jaxext.enabled(gathers="all"):
+        assert_close(jax.jit(program)(X, keys), expected)
+        entries = jaxext.explain(program, X, keys)
+    assert {entry.runner for entry in entries} == {"XLA"}
+    for entry, cause in zip(entries, ["key", "key", "reduction", "function"], strict=True):
+        assert cause in entry.reason
+
+
+def test_explain_gives_each_operations_line():
+    line = inspect.currentframe().f_lineno
+
+    def program(x, label, axis):
+        a = jnp.take(x, J, axis)
+        b = jnp.take(x, J, axis)
+        c = lax.fori_loop(0, 2, lambda _, x: jaxext.scatter_add(x, J, a), x)
+        return c.at[J].max(b), c.at[0].set(1.0)
+
+    with jaxext.enabled():
+        entries = jaxext.explain(program, X, "not an array", axis=0)
+    found = [
+        (e.operation, e.runner, int(e.source.rpartition("test_enable.py:")[2]) - line)
+        for e in entries
+    ]
+    assert found == [
+        ("gather", "XLA", 3),
+        ("gather", "XLA", 4),
+        ("scatter-add", "jaxext", 5),
+        ("scatter-max", "jaxext", 6),
+        ("scatter-set", "XLA", 6),
+    ]
+    assert "fuses" in str(entries) and "single slice" in str(entries)
+    assert jaxext.explain(program, X, "", 0)[3].reason == "jaxext.enable() is off"

@@ -1,0 +1,58 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import stored_program
+from support import ROOT, assert_same, run_script, values
+
+import jaxext
+
+INDICES = (np.arange(200) * 3 % 20 - 10).astype(np.int32)
+by_jax = jax.jit(functools.partial(stored_program.program, at=lambda x: x.at))
+
+
+@pytest.mark.parametrize("batch", [1, 70])
+def test_the_stored_program_still_runs(batch):
+    stored = jax.export.deserialize(
+        bytearray((ROOT / "tests/data/custom_calls_v1.jaxexport").read_bytes())
+    )
+    x = values(np.random.default_rng(0), (batch, 8), "complex64")
+    assert_same(stored.call(x, INDICES), by_jax(x, INDICES))
+
+
+def test_a_symbolic_batch_runs_in_a_new_process(tmp_path):
+    (tmp_path / "program").write_bytes(stored_program.export(None))
+    x = values(np.random.default_rng(0), (5, 8), "complex64")
+    np.savez(tmp_path / "arrays.npz", x, INDICES, *by_jax(x, INDICES))
+    script = """
+        import jax, numpy as np, jaxext
+        x, indices, *expected = np.load("arrays.npz").values()
+        results = jax.export.deserialize(bytearray(open("program", "rb").read())).call(x, indices)
+        print(sum(np.array_equal(*pair) for pair in zip(results, expected, strict=True)))
+    """
+    assert run_script(script, cwd=tmp_path).stdout.strip() == "8"
+
+
+def test_every_size_may_be_symbolic_and_the_gradient_is_exported():
+    def function(x, i):
+        picked = jaxext.take(x, i, 0) * jaxext.at(x)[i, i % 2].get()[:, None]
+        return jaxext.segment_sum(picked, i, x.shape[0]).sum() + jaxext.max(jaxext.prefix(x, 2))
+
+    n, m = jax.export.symbolic_shape("n, m", constraints=["n >= 2"])
+    exporter = jax.export.export(jax.jit(function), disabled_checks=jaxext.export_checks())
+    exported = exporter(jax.ShapeDtypeStruct((n, 2), float), jax.ShapeDtypeStruct((m,), int))
+    restored = jax.export.deserialize(exported.serialize(vjp_order=1))
+    x, i = jnp.arange(10.0).reshape(5, 2), jnp.arange(300) % 4
+    assert_same(jax.value_and_grad(restored.call)(x, i), jax.value_and_grad(function)(x, i))
+
+
+def test_a_sharded_program_can_be_exported():
+    mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
+    x = jax.device_put(np.arange(24.0).reshape(4, 6), jax.NamedSharding(mesh, jax.P("d")))
+    function = jax.jit(lambda x: jaxext.scatter_add(x, [1, 1], x[:, :2], 1))
+    exported = jax.export.export(
+        function, platforms=["cpu"], disabled_checks=jaxext.export_checks()
+    )(x)
+    np.testing.assert_array_equal(jax.export.deserialize(exported.serialize()).call(x), function(x))

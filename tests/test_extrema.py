@@ -1,0 +1,78 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import (
+    DTYPES,
+    assert_close,
+    assert_same,
+    compiled,
+    normal,
+    pick,
+    random_shape,
+    values,
+    with_pullback,
+)
+
+import jaxext
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_values_and_split_gradients_match_jax(seed):
+    random = np.random.default_rng(seed)
+    x = values(
+        random, random_shape(random, 0, 4), DTYPES[seed] if seed < len(DTYPES) else "float64"
+    )
+    some = tuple(
+        int(a) - seed % 2 * x.ndim for a in random.permutation(x.ndim)[: random.integers(4)]
+    )
+    name, options = (
+        pick(random, ["max", "min"]),
+        {"axis": pick(random, [None, some, some]), "keepdims": seed % 3 == 0},
+    )
+    ours, theirs = (lambda x, m=module: getattr(m, name)(x, **options) for module in (jaxext, jnp))
+    assert_same(ours(x), theirs(x))
+    if x.dtype == np.float64:
+        assert_close(with_pullback(ours)(x), with_pullback(theirs)(x))
+
+
+def test_first_is_in_row_major_order():
+    x = np.array([[[1.0, 0], [3, 3]], [[1, 0], [3, 1]]])
+    gradient = jax.grad(lambda x: jaxext.max(x, (2, 0), ties="first").sum())(x)
+    assert gradient.tolist() == [[[1, 0], [1, 0]], [[0, 0], [0, 0]]]
+    assert (
+        jax.grad(lambda x: jaxext.min(x, ties="first"))(x).ravel().tolist() == np.eye(8)[1].tolist()
+    )
+
+
+@pytest.mark.parametrize("ties", ["split", "first"])
+def test_nan_propagates_and_infinities_keep_finite_weights(ties):
+    assert np.isnan(jaxext.max([1, np.nan, 3], ties=ties))
+    assert np.isnan(jaxext.min([1, np.nan, 3], ties=ties))
+    assert jax.grad(lambda x: jaxext.max(x, ties=ties))(jnp.full(4, -np.inf)).sum() == 1
+
+
+def test_many_ties_in_half_precision():
+    gradient = jax.grad(jaxext.max)(jnp.ones(2**17, np.float16))
+    assert np.asarray(gradient, float).sum() == 1
+
+
+@pytest.mark.parametrize("ties", ["split", "first"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_weights_sum_to_one_under_jit_and_scan(ties, dtype):
+    rows = normal(np.random.default_rng(0), (50, 333), dtype)
+
+    def weights(_, x):
+        return None, jax.grad(
+            lambda shift: jaxext.max(jnp.tanh(x * 1.7 + 0.3) * x / 3 + shift, ties=ties)
+        )(0 * x)
+
+    found = np.asarray(jax.jit(lambda rows: lax.scan(weights, None, rows)[1])(rows), float)
+    np.testing.assert_allclose(found.sum(1), 1, atol=0.01)
+
+
+def test_the_input_is_computed_once():
+    """This is why the gradient is finite: no second copy exists to be rounded differently."""
+    gradient = jax.grad(lambda shift, x: jaxext.max(jnp.floor(x) * 3 + shift))
+    assert compiled(gradient, jnp.ones(1000), jnp.ones(1000)).count(" floor(") == 1

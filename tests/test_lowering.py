@@ -1,0 +1,117 @@
+"""What the modules hold on each platform. None of this needs the platform's hardware."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import EMULATED, assert_same, calls_in, lowered, uses_xla_indexing, values
+
+import jaxext
+from jaxext import _backends
+from jaxext._modes import at_mode
+from jaxext._primitives import Indexing, Op, fallback
+
+TABLE = np.random.default_rng(0).integers(10, size=500)
+
+
+def scatter_line(module):
+    (line,) = [line for line in module.splitlines() if "_scatter_v1" in line]
+    return line
+
+
+def test_the_symmetric_layer_and_its_gradient_are_ours_on_cuda():
+    symmetries, sigma = jnp.asarray([[0, 1, 2, 3], [3, 2, 1, 0]]), jnp.asarray([[[1.0, 1, -1, -1]]])
+
+    def both(kernel):
+        out, pullback = jax.vjp(
+            lambda k: jnp.einsum("bis,figs->bfg", sigma, jaxext.take(k, symmetries, 2)), kernel
+        )
+        return out, pullback(out)
+
+    module = lowered(both, jnp.ones((2, 1, 4), complex))
+    assert re.findall(r"@jaxext_\w+", module) == [
+        "@jaxext_cuda_gather_v1",
+        "@jaxext_cuda_scatter_v1",
+    ]
+    assert not uses_xla_indexing(module)
+
+
+def test_the_suite_runs_on_the_back_end_that_it_was_asked_to():
+    module = lowered(lambda x: jaxext.take(x, 0), TABLE, platform="cpu")
+    assert ("jaxext_cuda_gather" if EMULATED else "jaxext_cpu_gather") in module
+
+
+@pytest.mark.parametrize(
+    "indices", [TABLE, TABLE.tolist(), jaxext.plan(TABLE, 10)], ids=["numpy", "list", "plan"]
+)
+def test_fixed_indices_reach_the_cuda_kernel_with_their_order(indices):
+    gradient = jax.grad(lambda x: (jaxext.take(x, indices) ** 2).sum())
+    for function in (gradient, lambda x: jaxext.scatter_add(x, indices, 1.0)):
+        assert scatter_line(lowered(function, np.ones(10))).count("tensor<500xui32>") == 2
+
+
+@pytest.mark.parametrize(
+    ("hint", "attribute"), [("indices_are_sorted", "sorted"), ("unique_indices", "unique")]
+)
+def test_hints_reach_the_cuda_kernel_through_a_gradient(hint, attribute):
+    gradient = jax.grad(lambda x, i: jaxext.take(x, i, **{hint: True}).sum())
+    assert f"{attribute} = true" in scatter_line(lowered(gradient, np.ones(10), TABLE))
+
+
+def test_the_workspace_of_a_sparse_update_does_not_grow_with_n():
+    def workspace(n):
+        module = lowered(
+            lambda x, i: jaxext.scatter_add(x, i, 1.0), jax.ShapeDtypeStruct((n,), float), TABLE
+        )
+        assert "output_operand_aliases" in module
+        return int(re.search(r"tensor<(\d+)xui8>", module)[1])
+
+    assert workspace(10**3) == workspace(10**9) == 20 * 500 + 2 * 8 * (500 // 63) + 1024
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "what"), [(2**32, 1, "4294967294 bins"), (1, 2**31, "2147483647 indices")]
+)
+def test_cuda_limits_are_reported_while_lowering(n, m, what):
+    arguments = [jax.ShapeDtypeStruct((size,), np.int32) for size in (n, m, m)]
+    with pytest.raises(ValueError, match=what):
+        lowered(jaxext.scatter_add, *arguments)
+
+
+def test_a_missing_cuda_library_is_an_error_not_a_fallback(monkeypatch):
+    monkeypatch.setattr(_backends, "cuda_problem", "this is a CPU-only build")
+    with pytest.raises(RuntimeError, match="cannot run on CUDA: this is a CPU-only build"):
+        jax.jit(lambda x: jaxext.take(x, 1)).trace(TABLE).lower(lowering_platforms=("cuda",))
+
+
+@pytest.mark.parametrize("platform", ["tpu", "rocm"])
+def test_platforms_without_kernels_get_jax_operations(platform):
+    module = lowered(
+        jax.grad(lambda x: (jaxext.take(x, TABLE) ** 2).sum()), np.ones(10), platform=platform
+    )
+    assert uses_xla_indexing(module) and not calls_in(module)
+
+
+@pytest.mark.parametrize("mode", ["fill", "clip"])
+def test_those_operations_agree_with_the_kernels(mode):
+    random = np.random.default_rng(0)
+    x, updates = (
+        jnp.asarray(values(random, (2, 3, 4, 5))),
+        jnp.asarray(values(random, (2, 3, 9, 5))),
+    )
+    indices, indexing = (
+        jnp.asarray(random.integers(-6, 6, (2, 9))),
+        Indexing(2, at_mode(mode, True), 1),
+    )
+    ours = jax.vmap(lambda x, i: jaxext.at(x)[:, i].get(mode=mode, fill_value=7))(x, indices)
+    assert_same(fallback.gather(x, indices, indexing=indexing, fill=np.float64(7).tobytes()), ours)
+    for op in Op:
+        ours = jax.vmap(
+            lambda x, i, u, op=op: getattr(jaxext.at(x)[:, i], op.name.lower())(u, mode=mode)
+        )
+        assert_same(
+            fallback.scatter(x, updates, indices, indexing=indexing, op=op),
+            ours(x, indices, updates),
+        )

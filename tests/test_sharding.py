@@ -1,0 +1,224 @@
+"""Four CPU devices. The tests read the collectives in the compiled module."""
+
+import contextlib
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+from support import assert_bits, assert_close, assert_same, calls_in, normal, values
+
+import jaxext
+
+random = np.random.default_rng(0)
+X, U = values(random, (4, 8, 12), "complex128"), values(random, (4, 16, 3, 12), "complex128")
+I = random.integers(-9, 9, (16, 3))  # noqa: E741
+KINDS = {"automatic": AxisType.Auto, "explicit": AxisType.Explicit}
+
+
+def mesh_of(kind, shape=(4,), names=("d",)):
+    return jax.make_mesh(shape, names, (KINDS[kind],) * len(shape), devices=jax.devices("cpu"))
+
+
+def run(function, mesh, arrays, specs, set_mesh=True):
+    """The result, and the collectives that it took."""
+    arrays = [
+        jax.device_put(x, NamedSharding(mesh, spec)) for x, spec in zip(arrays, specs, strict=True)
+    ]
+    with jax.set_mesh(mesh) if set_mesh else contextlib.nullcontext():
+        program = jax.jit(function).lower(*arrays).compile()
+        text = program.as_text()
+        assert calls_in(text)
+        pattern = (
+            r" (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(?:-start)?\("
+        )
+        return program(*arrays), re.findall(pattern, text)
+
+
+def forward_and_backward(at):
+    def function(x, i, u):
+        taken, take_back = jax.vjp(lambda x: at(x)[:, i].get(mode="fill", fill_value=0), x)
+        added, add_back = jax.vjp(lambda x, u: at(x)[:, i].add(u), x, u)
+        return taken, take_back(u), added, add_back(x)
+
+    return function
+
+
+OURS, THEIRS = forward_and_backward(jaxext.at), forward_and_backward(lambda x: x.at)
+EXPECTED = jax.jit(THEIRS)(X, I, U)
+UNRELATED_AXES = {
+    "outer": (P("d"), P(), P("d")),
+    "inner": (P(None, None, "d"), P(), P(None, None, None, "d")),
+}
+
+
+@pytest.mark.parametrize("axis", UNRELATED_AXES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("through", ["functions", "enable"])
+def test_outer_and_inner_need_no_communication(through, kind, axis):
+    with jaxext.enabled(gathers="all") if through == "enable" else contextlib.nullcontext():
+        result, collectives = run(
+            THEIRS if through == "enable" else OURS, mesh_of(kind), (X, I, U), UNRELATED_AXES[axis]
+        )
+    assert_same(result, EXPECTED)
+    assert collectives == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("set_mesh", [True, False])
+def test_two_mesh_axes_and_the_second_of_two_outer_axes(kind, set_mesh):
+    mesh = mesh_of(kind, (2, 2), ("a", "b"))
+    arrays = np.stack([X] * 3), I, np.stack([U] * 3)
+    specs = P(None, "a", None, "b"), P(), P(None, "a", None, None, "b")
+    result, collectives = run(jax.vmap(OURS, (0, None, 0)), mesh, arrays, specs, set_mesh)
+    assert_same(
+        jax.tree.map(lambda x: np.asarray(x)[1], result), jax.tree.map(np.asarray, EXPECTED)
+    )
+    assert collectives == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_needs_no_communication(kind):
+    arrays = np.stack([X] * 4), np.stack([I + k for k in range(4)]), np.stack([U] * 4)
+    result, collectives = run(jax.vmap(OURS), mesh_of(kind), arrays, [P("d")] * 3)
+    assert_same(result, jax.jit(jax.vmap(THEIRS))(*arrays))
+    assert collectives == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sharded_indices_gather_locally_and_scatter_with_one_all_reduce(kind):
+    specs, mesh = (P(), P("d"), P(None, "d")), mesh_of(kind)
+    for part, wanted in enumerate([[], ["all-reduce"], ["all-reduce"], []]):
+        result, collectives = run(
+            lambda *arrays, part=part: OURS(*arrays)[part], mesh, (X, I, U), specs
+        )
+        assert_same(result, EXPECTED[part])
+        assert collectives == wanted
+
+
+def test_sharded_indices_under_enable():
+    with jaxext.enabled():
+        function = lambda x, i, u: x.at[:, i].add(u)  # noqa: E731
+        result, collectives = run(
+            function, mesh_of("automatic"), (X, I, U), (P(), P("d"), P(None, "d")), False
+        )
+    assert_same(result, EXPECTED[2])
+    assert collectives == ["all-reduce"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "specs", [(P(None, "d"), P(), P()), (P(None, "d"), P("d"), P(None, "d"))], ids=str
+)
+def test_an_operand_sharded_along_the_indexed_axis_is_correct(kind, specs):
+    assert_same(run(OURS, mesh_of(kind), (X, I, U), specs)[0], EXPECTED)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "specs", [(P(), P("d"), P(None, "d")), UNRELATED_AXES["outer"]], ids=["m", "outer"]
+)
+def test_the_other_operations_and_their_gradients(kind, specs):
+    def function(x, i, u):
+        def loss(x, u):
+            selection = jaxext.at(x)[:, i]
+            parts = (
+                selection.set(u),
+                selection.max(u),
+                jaxext.max(u, 1, ties="first"),
+                jaxext.window(x, 6, 4, 1),
+            )
+            return sum((part**2).sum() for part in parts)
+
+        return jax.value_and_grad(loss, (0, 1))(x, u)
+
+    arrays = X.real, I, U.real
+    assert_close(run(function, mesh_of(kind), arrays, specs)[0], jax.jit(function)(*arrays))
+
+
+def test_sharded_sums_of_halves_are_rounded_once_and_plans_still_work():
+    ones, ids = jnp.ones(4100, jnp.bfloat16), np.zeros(4100, int)
+    for function in (
+        lambda x, i: jaxext.segment_sum(x, i, 1),
+        lambda x, _: jaxext.segment_sum(x, ids, 1),
+    ):
+        total, collectives = run(function, mesh_of("automatic"), (ones, ids), (P("d"), P("d")))
+        assert total == jnp.bfloat16(4100) and collectives == ["all-reduce"]
+
+
+def test_a_size_that_the_mesh_does_not_divide():
+    def function(x, i, u):
+        i = jax.lax.with_sharding_constraint(i[:15], P("d"))
+        return jaxext.scatter_add(
+            x, i, jax.lax.with_sharding_constraint(u[:, :15], P(None, "d")), 1
+        )
+
+    result, _ = run(function, mesh_of("automatic"), (X, I, U), (P(), P("d"), P(None, "d")))
+    assert_same(result, jnp.asarray(X).at[:, I[:15]].add(U[:, :15]))
+
+
+def test_sharding_outer_keeps_the_bits():
+    updates = normal(random, (4, 5000), "float32")
+
+    def add(u):
+        return jaxext.scatter_add(jnp.ones((4, 3), u.dtype), np.arange(5000) % 3, u, 1)
+
+    assert_bits(run(add, mesh_of("automatic"), [updates], [P("d")])[0], add(updates))
+
+
+@pytest.mark.parametrize("axis", UNRELATED_AXES)
+@pytest.mark.parametrize("manual", [{"d"}, {"d", "rest"}], ids=["partly_manual", "manual"])
+def test_shard_map_over_outer_or_inner(axis, manual):
+    x_spec, _, u_spec = specs = UNRELATED_AXES[axis]
+    mapped = jax.shard_map(
+        OURS,
+        in_specs=specs,
+        out_specs=(u_spec, (x_spec,), x_spec, (x_spec, u_spec)),
+        axis_names=manual,
+    )
+    result, collectives = run(mapped, mesh_of("automatic", (2, 2), ("d", "rest")), (X, I, U), specs)
+    assert_same(result, EXPECTED)
+    assert collectives == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_shard_map_over_indices(kind):
+    specs = P(), P("d"), P(None, "d")
+    take = jax.shard_map(
+        lambda x, i: jaxext.take(x, i, 1, fill_value=0), in_specs=specs[:2], out_specs=specs[2]
+    )
+
+    def function(x, i, u):
+        taken, pullback = jax.vjp(lambda x: take(x, i), x)
+        return taken, pullback(u)
+
+    result, collectives = run(function, mesh_of(kind), (X, I, U), specs)
+    assert_same(result, EXPECTED[:2])
+    assert collectives == ["all-reduce"]
+
+
+def test_out_sharding_and_eager_calls():
+    with jax.set_mesh(mesh_of("explicit")):
+        x, i = jax.device_put(X, P(None, "d")), jax.device_put(I % 4, P("d"))
+        results = [
+            jaxext.take(x, i, 1, out_sharding=P("d")),
+            jaxext.scatter_add(x, i, 1, 1, out_sharding=P("d")),
+            jaxext.at(x)[i, i].get(out_sharding=P("d")),
+            jaxext.at(x)[i, i].add(1, out_sharding=P("d")),
+            jaxext.segment_sum(i, i[:, 0], 4, out_sharding=P("d")),
+        ]
+    assert [result.sharding.spec[0] for result in results] == ["d"] * 5
+    x, i = jnp.asarray(X), I % 4
+    assert_same(
+        results,
+        [
+            x[:, i],
+            x.at[:, i].add(1),
+            x[i, i],
+            x.at[i, i].add(1),
+            jax.ops.segment_sum(i, i[:, 0], 4),
+        ],
+    )
