@@ -101,7 +101,7 @@ def _compiled_get(indexing: Indexing, fill: bytes | None, out_sharding: Any) -> 
         index = index_arrays(indices, indexing.mode.write)
         return _primitives.gather(x, index, indexing, fill or fill_bytes(None, x.dtype))
 
-    return jax.jit(with_out_sharding(get, out_sharding), inline=True)
+    return jax.jit(with_out_sharding(get, out_sharding), inline=_compat.INLINE)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -122,4 +122,4 @@ def _compiled_general(
         # Slices alone need no gather.
         return _compat.get_by_gather(x, index, **options) if arrays else x[index]
 
-    return jax.jit(with_out_sharding(rerouted(with_jax, fill), out_sharding), inline=True)
+    return jax.jit(with_out_sharding(rerouted(with_jax, fill), out_sharding), inline=_compat.INLINE)

@@ -25,6 +25,9 @@ Primitive = core.Primitive
 Tracer = core.Tracer
 Zero = ad.Zero
 
+# Inlines a jitted function as it is traced, so that lowering sees where its operands come from.
+INLINE: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+
 batching_rules = batching.fancy_primitive_batchers
 jvp_rules = ad.primitive_jvps
 transpose_rules = ad.primitive_transposes

@@ -46,7 +46,7 @@ def _extremum(op: Op, x: Any, axis: Any, keepdims: bool, ties: str) -> jax.Array
     return _compiled(x, op, axes, bool(keepdims), ties)
 
 
-@functools.partial(jax.jit, static_argnums=range(1, 5), inline=True)
+@functools.partial(jax.jit, static_argnums=range(1, 5), inline=_compat.INLINE)
 def _compiled(x: jax.Array, op: Op, axes: tuple[int, ...], keepdims: bool, ties: str) -> jax.Array:
     inexact = jnp.issubdtype(x.dtype, jnp.inexact)
     best = _differentiable(x, op, axes, ties) if inexact else reduce(op, x, axes)

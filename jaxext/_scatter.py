@@ -89,7 +89,7 @@ def _compiled_scatter(method: str, indexing: Indexing, out_sharding: Any) -> Any
         result = _primitives.scatter(op, promoted, updates, index, indexing)
         return _compat.convert(result, operand.dtype, jax.typeof(operand).weak_type)
 
-    return jax.jit(with_out_sharding(scatter, out_sharding), inline=True)
+    return jax.jit(with_out_sharding(scatter, out_sharding), inline=_compat.INLINE)
 
 
 def fit_updates(updates: jax.Array, shape: tuple[int, ...], name: str) -> jax.Array:

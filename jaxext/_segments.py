@@ -45,7 +45,7 @@ def _compiled(op: Op, n: int, indexing: Indexing, out_sharding: Any) -> Any:
             op, jnp.full(shape, start_of(op, data.dtype)), data, index, indexing
         )
 
-    return jax.jit(with_out_sharding(segments, out_sharding), inline=True)
+    return jax.jit(with_out_sharding(segments, out_sharding), inline=_compat.INLINE)
 
 
 def _segment_function(op: Op, name: str) -> Callable[..., jax.Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxext import _primitives
+from jaxext import _compat, _primitives
 from jaxext._arguments import (
     as_array,
     as_axis,
@@ -72,7 +72,7 @@ def _compiled_take(
             )
         return _primitives.gather(a, index, indexing, fill or fill_bytes(None, a.dtype))
 
-    return jax.jit(with_out_sharding(take, out_sharding), inline=True)
+    return jax.jit(with_out_sharding(take, out_sharding), inline=_compat.INLINE)
 
 
 def take_along_axis(
@@ -95,7 +95,7 @@ def take_along_axis(
     return _take_along_axis(arr, indices, axis, mode, fill, wrap_negative_indices, out_sharding)
 
 
-@functools.partial(jax.jit, static_argnums=range(2, 7), inline=True)
+@functools.partial(jax.jit, static_argnums=range(2, 7), inline=_compat.INLINE)
 def _take_along_axis(
     arr: jax.Array,
     indices: jax.Array,

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxext import _primitives
+from jaxext import _compat, _primitives
 from jaxext._arguments import as_array, as_axis, as_index_array, check_integers, saturated
 from jaxext._at import at
 from jaxext._modes import DROP
@@ -35,7 +35,7 @@ def _sum_dtype(a: jax.Array, dtype: Any = None) -> np.dtype:
     return jax.eval_shape(functools.partial(jnp.sum, dtype=dtype), a).dtype
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
+@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=_compat.INLINE)
 def _trace(a: jax.Array, offset: jax.Array, axis1: int, axis2: int, dtype: Any) -> jax.Array:
     dtype = _sum_dtype(a, dtype)
     if a.size == 0:
@@ -76,7 +76,7 @@ def partial_trace(rho: Any, dims: Sequence[int], keep: int | Sequence[int]) -> j
     return _partial_trace(rho, dims, kept)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2), inline=True)
+@functools.partial(jax.jit, static_argnums=(1, 2), inline=_compat.INLINE)
 def _partial_trace(rho: jax.Array, dims: tuple[int, ...], keep: tuple[int, ...]) -> jax.Array:
     size, batch = rho.shape[-1], rho.shape[:-2]
     traced = [each for each in range(len(dims)) if each not in keep]

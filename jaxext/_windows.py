@@ -68,14 +68,14 @@ def _masked(keep: jax.Array, x: jax.Array, fill_value: Any, axis: int) -> jax.Ar
     return jnp.where(keep, x, jnp.asarray(fill_value).astype(x.dtype))
 
 
-@functools.partial(jax.jit, static_argnums=3, inline=True)
+@functools.partial(jax.jit, static_argnums=3, inline=_compat.INLINE)
 def _prefix(x: jax.Array, length: jax.Array, fill_value: Any, axis: int) -> jax.Array:
     n = x.shape[axis]
     length = _signed(length, n)
     return _masked(jnp.arange(n) < jnp.where(length < 0, length + n, length), x, fill_value, axis)
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5), inline=True)
+@functools.partial(jax.jit, static_argnums=(4, 5), inline=_compat.INLINE)
 def _window(
     x: jax.Array, start: jax.Array, length: jax.Array, fill_value: Any, size: int, axis: int
 ) -> jax.Array:

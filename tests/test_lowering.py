@@ -80,6 +80,17 @@ def test_cuda_limits_are_reported_while_lowering(n, m, what):
         lowered(jaxext.scatter_add, *arguments)
 
 
+@pytest.mark.skipif(EMULATED, reason="a rule of the CPU kernels")
+def test_the_kernel_copies_an_operand_only_where_xla_would_have_to():
+    def in_place(function, **options):
+        return "output_operand_aliases" in lowered(function, np.ones(10), platform="cpu", **options)
+
+    assert not in_place(lambda x: jaxext.scatter_add(x, TABLE, 1.0))
+    assert not in_place(lambda x: jaxext.scatter_add(jnp.zeros(10), TABLE, x[0]))
+    assert in_place(lambda x: jaxext.scatter_add(x, TABLE, 1.0), donate_argnums=0)
+    assert in_place(lambda x: jaxext.scatter_add(2 * x, TABLE, 1.0))
+
+
 def test_a_missing_cuda_library_is_an_error_not_a_fallback(monkeypatch):
     monkeypatch.setattr(_backends, "cuda_problem", "this is a CPU-only build")
     with pytest.raises(RuntimeError, match="cannot run on CUDA: this is a CPU-only build"):

@@ -26,17 +26,19 @@ void CopyRows(char* __restrict to, const char* __restrict table, const Bin* __re
   auto copy_row = [&](int i) { CopyRow(to + i * stride, table + bins[i] * stride, bytes); };
   int i = 0;
   if (copy.ahead) {
-    for (; i + copy.ahead < count; ++i) {
-      PrefetchRow(table + bins[i + copy.ahead] * stride, bytes);
-      copy_row(i);
+    for (int next = 0; next < count; ++next) {
+      PrefetchRow(table + bins[next] * stride, bytes);
+      PrefetchRow(to + next * stride, bytes);
+      if (next >= copy.ahead) copy_row(i++);
     }
   }
-  if constexpr (kBytes > 0 && kBytes <= 16) {
-#pragma GCC unroll 8
-    for (; i < count; ++i) copy_row(i);
-  } else {
-    for (; i < count; ++i) copy_row(i);
+  constexpr int kPerLine = kBytes ? kCacheLine / kBytes : 1;
+  for (; i + kPerLine <= count; i += kPerLine) {
+    PrefetchStream(to + i * stride, Min(kPerLine * bytes, kStreamAheadBytes));
+    __builtin_prefetch(bins + i + kBlock, 0, 2);
+    for (int k = 0; k < kPerLine; ++k) copy_row(i + k);
   }
+  for (; i < count; ++i) copy_row(i);
 }
 
 template <class Bin>

@@ -17,6 +17,7 @@ struct LaneView {
     view.data += row * stride;
     return view;
   }
+  bool IsPacked() const { return group == 1 && bytes == stride; }
   int64_t PackedBytes() const { return group * bytes; }
 };
 

@@ -41,7 +41,6 @@ class Scratch {
   }
 
   char* data() const { return data_; }
-  int64_t capacity() const { return capacity_; }
 
  private:
   std::unique_ptr<char[]> storage_;
@@ -55,15 +54,23 @@ inline void PrefetchRow(const char* row, int64_t bytes) {
   for (int64_t i = 0; i < wanted; i += kCacheLine) __builtin_prefetch(row + i, 0, 2);
 }
 
+// Asks for what comes a little after these bytes of an array that is read or written in order. The
+// hardware's own prefetcher stops at each page, and hardly runs ahead of stores.
+inline void PrefetchStream(const char* now, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(now + kStreamAheadBytes + i, 0, 3);
+}
+
 // Covers [0, size) with pieces whose sizes are compile-time powers of two, up to kLargest:
 // piece(offset, std::integral_constant). Rows of any width then become straight vector code.
-template <int kLargest, class Piece>
+template <int kLargest, bool kRepeats = true, class Piece>
 inline void ForPieces(int64_t size, Piece piece, int64_t offset = 0) {
-  for (; offset + kLargest <= size; offset += kLargest) {
+  while (offset + kLargest <= size) {
     piece(offset, std::integral_constant<int, kLargest>{});
+    offset += kLargest;
+    if (!kRepeats) break;
   }
   if constexpr (kLargest > 1) {
-    if (offset < size) ForPieces<kLargest / 2>(size, piece, offset);
+    if (offset < size) ForPieces<kLargest / 2, false>(size, piece, offset);
   }
 }
 

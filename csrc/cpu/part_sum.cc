@@ -14,13 +14,14 @@ void PartSum::Begin(const Lane& lane) {
   runs_.row_bytes = lane.result.PackedBytes() / lane.loops->value_bytes * lane.loops->acc_bytes;
   runs_.stride = runs_.row_bytes;
   runs_.count_mask = ~0u;
-  const bool beyond_cache = part_.bins * runs_.row_bytes > kCacheBytes;
+  runs_.beyond_cache = part_.bins * runs_.row_bytes > 2 * kCacheBytes;
   const bool skips_lines = part_.bins < args_.shape.n && lane.updates.bytes >= kCacheLine;
-  runs_.ahead = beyond_cache || skips_lines ? PrefetchDistance(runs_.row_bytes) : 0;
+  runs_.ahead = runs_.beyond_cache || skips_lines ? PrefetchDistance(runs_.row_bytes) : 0;
 }
 
 void PartSum::ResetCounts(int64_t counters, uint8_t terms) {
   if (!lane_.loops->ordered || counters == 0) return;
+  runs_.counters = counters;
   runs_.counts = reinterpret_cast<uint8_t*>(counts_.Reserve(counters));
   std::memset(runs_.counts, terms, counters);
 }
@@ -63,6 +64,14 @@ void PartSum::BeginFirst(const Lane& lane) {
   LoadResult();
 }
 
+// Rows `first` onwards of `picked`, or of the lane if that is null, one after another.
+const char* PartSum::Packed(const LaneView& lane, const uint32_t* picked, int64_t first, int64_t count) {
+  if (!picked && lane.IsPacked()) return lane.From(first).data;
+  char* packed = packed_.Reserve(count * lane.PackedBytes());
+  Pack(picked ? lane : lane.From(first), picked ? picked + first : nullptr, count, packed);
+  return packed;
+}
+
 void PartSum::LoadResult() {
   const RowLoops& loops = *lane_.loops;
   const LaneView& result = lane_.result;
@@ -77,11 +86,9 @@ void PartSum::LoadResult() {
   runs_.open = open_.Reserve(bins * runs_.row_bytes);
   if (!loops.widen) return Pack(result, picked, bins, runs_.open);
   const int64_t step = CeilDiv(kStagingBytes, runs_.row_bytes);
-  char* packed = packed_.Reserve(std::min(step, bins) * runs_.row_bytes);
   for (int64_t i = 0; i < bins; i += step) {
     const int64_t count = std::min(step, bins - i);
-    Pack(picked ? result : result.From(i), picked ? picked + i : nullptr, count, packed);
-    loops.widen(runs_.Open(i), packed, count * values);
+    loops.widen(runs_.Open(i), Packed(result, picked, i, count), count * values);
   }
 }
 
@@ -95,8 +102,10 @@ void PartSum::StoreResult() {
   const int64_t step = CeilDiv(kStagingBytes, runs_.row_bytes);
   for (int64_t i = 0; i < bins; i += step) {
     const int64_t count = std::min(step, bins - i);
-    loops.narrow(packed_.data(), runs_.Open(i), count * runs_.row_bytes / loops.acc_bytes);
-    Unpack(picked ? result : result.From(i), picked ? picked + i : nullptr, count, packed_.data());
+    const bool direct = !picked && result.IsPacked();
+    char* packed = direct ? result.From(i).data : packed_.Reserve(count * result.PackedBytes());
+    loops.narrow(packed, runs_.Open(i), count * runs_.row_bytes / loops.acc_bytes);
+    if (!direct) Unpack(picked ? result : result.From(i), picked ? picked + i : nullptr, count, packed);
   }
 }
 
@@ -106,10 +115,11 @@ void PartSum::BeginLater(const Lane& lane, std::vector<uint8_t> earlier) {
   runs_.open = open_.Reserve(part_.bins * runs_.row_bytes);
   lane.loops->clear(runs_.open, part_.bins * runs_.row_bytes);
   heads_due_ = std::move(earlier);
-  for (uint8_t& due : heads_due_) {
-    const int terms = due + 1;  // The operand is a term too.
-    due = (kRun - terms % kRun) % kRun;
-    all_heads_due_ += due;
+  runs_.heads_due = heads_due_.data();
+  for (size_t bin = 0; bin < heads_due_.size(); ++bin) {
+    const int terms = heads_due_[bin] + 1;  // The operand is a term too.
+    heads_due_[bin] = (kRun - terms % kRun) % kRun;
+    if (heads_due_[bin]) runs_.counts[bin] = kRun - 1;
   }
 }
 
@@ -121,7 +131,7 @@ void PartSum::Add(int64_t begin, int64_t end) {
       terms.bins = selected_.bins;
     }
     const LaneView updates = lane_.updates.From(j);
-    staged ? AddStaged(terms, updates) : AddRows(terms, updates.data, updates.stride);
+    staged ? AddStaged(terms, updates) : runs_.Add(terms, updates.data, updates.stride);
   });
 }
 
@@ -132,37 +142,14 @@ void PartSum::AddStaged(Selection terms, const LaneView& updates) {
   const bool dense = terms.rows == EveryRow();
   for (int i = 0; i < terms.count; i += step) {
     const int count = std::min(step, terms.count - i);
-    char* rows = updates.From(i).data;
-    if (!dense || updates.group > 1 || updates.bytes != updates.stride) {
-      rows = packed_.Reserve(step * runs_.row_bytes);
-      Pack(dense ? updates.From(i) : updates, dense ? nullptr : terms.rows + i, count, rows);
-    }
+    const char* rows = Packed(updates, dense ? nullptr : terms.rows, i, count);
     if (loops.widen) {
       char* widened = widened_.Reserve(step * runs_.row_bytes);
       loops.widen(widened, rows, count * runs_.row_bytes / loops.acc_bytes);
       rows = widened;
     }
-    AddRows({terms.bins + i, EveryRow(), count}, rows, runs_.row_bytes);
+    runs_.Add({terms.bins + i, EveryRow(), count, terms.upcoming + i}, rows, runs_.row_bytes);
   }
-}
-
-void PartSum::AddRows(Selection terms, const char* rows, int64_t stride) {
-  if (all_heads_due_ && !(IsOneBin(terms) && heads_due_[terms.bins[0]] == 0)) {
-    int kept = 0;
-    for (int i = 0; i < terms.count; ++i) {
-      const uint32_t bin = terms.bins[i];
-      if (heads_due_[bin]) {
-        --heads_due_[bin];
-        heads_.Append(&bin, rows + terms.rows[i] * stride, 1, runs_.row_bytes);
-      } else {
-        past_heads_.bins[kept] = bin;
-        past_heads_.rows[kept++] = terms.rows[i];
-      }
-    }
-    all_heads_due_ -= terms.count - kept;
-    terms = {past_heads_.bins, past_heads_.rows, kept};
-  }
-  runs_.Add(terms, rows, stride);
 }
 
 void PartSum::Join(PartSum& next) {
@@ -175,9 +162,8 @@ void PartSum::Join(PartSum& next) {
     }
     return;
   }
-  runs_.Add(next.heads_);
-  runs_.closed.Append(later.closed.bins.data(), later.closed.rows.data(), later.closed.bins.size(),
-                      runs_.row_bytes);
+  runs_.Add(later.heads);
+  runs_.closed.Append(later.closed, runs_.row_bytes);
   for (int64_t bin = 0; bin < part_.bins; ++bin) {
     if (next.heads_due_[bin]) continue;  // Our run is still open.
     CopyRow(runs_.Open(bin), later.Open(bin), runs_.row_bytes);

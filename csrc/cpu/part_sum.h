@@ -48,14 +48,14 @@ class PartSum {
   void LoadResult();
   void StoreResult();
   void AddStaged(Selection terms, const LaneView& updates);
-  void AddRows(Selection terms, const char* rows, int64_t stride);
+  const char* Packed(const LaneView& lane, const uint32_t* picked, int64_t first, int64_t count);
 
   const ScatterArgs& args_;
   const Part part_;
   Lane lane_{};
   Runs runs_;
   Scratch open_, counts_, packed_, widened_;
-  SelectionBuffer selected_, past_heads_;
+  SelectionBuffer selected_;
 
   // A sparse update of one batch either shares counters between bins or renumbers the bins.
   int64_t surveyed_batch_ = -1;
@@ -64,8 +64,6 @@ class PartSum {
   TouchedBins touched_;
 
   std::vector<uint8_t> heads_due_;  // For each bin.
-  int64_t all_heads_due_ = 0;
-  TermList heads_;
 };
 
 }  // namespace jaxext::cpu

@@ -40,116 +40,10 @@ struct Lanes<Sum<T>, kCount, std::enable_if_t<Sum<T>::kOrdered && (kCount > 1)>>
 template <class Combiner, int kBytes, class Piece>
 void ForLanes(int64_t row_bytes, Piece piece) {
   constexpr int kAcc = sizeof(typename Combiner::Acc);
-  constexpr int kLargest = (kBytes ? Min(kBytes, kCacheLine) : kCacheLine) / kAcc;
+  constexpr int kLargest = (kBytes ? Min(kBytes & -kBytes, kCacheLine) : kCacheLine) / kAcc;
   ForPieces<kLargest>((kBytes ? kBytes : row_bytes) / kAcc, [&](int64_t i, auto count) {
     piece(i * kAcc, Lanes<Combiner, decltype(count)::value>{});
   });
-}
-
-template <class Combiner, int kBytes>
-void AddScattered(Runs& runs, Selection terms, const char* rows, int64_t rows_stride) {
-  char* const open = runs.open;
-  uint8_t* const counts = runs.counts;
-  const uint32_t count_mask = runs.count_mask;
-  const int64_t stride = runs.stride, bytes = kBytes ? kBytes : runs.row_bytes;
-  auto add = [&](int i) {
-    const uint32_t bin = terms.bins[i];
-    char* run = open + bin * stride;
-    const char* term = rows + terms.rows[i] * rows_stride;
-    ForLanes<Combiner, kBytes>(bytes, [&](int64_t at, auto lanes) {
-      lanes.Load(run + at);
-      lanes.Add(term + at);
-      lanes.Store(run + at);
-    });
-    if constexpr (Combiner::kOrdered) {
-      if (__builtin_expect(++counts[bin & count_mask] == kRun, 0)) runs.Close(bin);
-    }
-  };
-  // With nothing to prefetch, the loop below takes every term.
-  const int ahead = runs.ahead;
-  int i = 0;
-  for (int next = 0; ahead && next < terms.count; ++next) {
-    PrefetchRow(open + terms.bins[next] * stride, bytes);
-    PrefetchRow(rows + terms.rows[next] * rows_stride, bytes);
-    if constexpr (Combiner::kOrdered) __builtin_prefetch(counts + (terms.bins[next] & count_mask));
-    if (next >= ahead) add(i++);
-  }
-  for (; i < terms.count; ++i) add(i);
-}
-
-// Sums kTogether whole runs at once, so that their additions overlap, and closes them.
-template <class Combiner, int kBytes, int kTogether>
-void AddWholeRuns(Runs& runs, uint32_t bin, const uint32_t* picked, const char* rows,
-                  int64_t stride) {
-  Lanes<Combiner, kBytes / sizeof(typename Combiner::Acc)> sums[kTogether];
-  for (int r = 0; r < kTogether; ++r) sums[r].Load(rows + picked[r * kRun] * stride);
-  for (int i = 1; i < kRun; ++i) {
-    for (int r = 0; r < kTogether; ++r) sums[r].Add(rows + picked[r * kRun + i] * stride);
-  }
-  char totals[kTogether * kBytes];
-  uint32_t bins[kTogether];
-  for (int r = 0; r < kTogether; ++r) {
-    sums[r].Store(totals + r * kBytes);
-    bins[r] = bin;
-  }
-  runs.closed.Append(bins, totals, kTogether, kBytes);
-}
-
-template <class Combiner, int kBytes>
-void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t stride) {
-  const bool one_bin = IsOneBin(terms);
-  for (int i = 0, end = 0; i < terms.count;) {
-    const uint32_t bin = terms.bins[i];
-    if (one_bin) end = terms.count;
-    while (end < terms.count && terms.bins[end] == bin) ++end;
-    int count = end - i;
-    if constexpr (Combiner::kOrdered) {
-      const int held = runs.counts[bin & runs.count_mask];
-      if constexpr (kBytes <= 16) {
-        constexpr int kTogether = 4;
-        if (held == 0 && count >= kTogether * kRun) {
-          AddWholeRuns<Combiner, kBytes, kTogether>(runs, bin, terms.rows + i, rows, stride);
-          i += kTogether * kRun;
-          continue;
-        }
-      }
-      count = Min(count, kRun - held);
-    }
-    char* run = runs.Open(bin);
-    ForLanes<Combiner, kBytes>(kBytes, [&](int64_t at, auto lanes) {
-      lanes.Load(run + at);
-      for (int k = i; k < i + count; ++k) lanes.Add(rows + terms.rows[k] * stride + at);
-      lanes.Store(run + at);
-    });
-    i += count;
-    if constexpr (Combiner::kOrdered) {
-      if ((runs.counts[bin & runs.count_mask] += count) == kRun) runs.Close(bin);
-    }
-  }
-}
-
-template <class Combiner, int kBytes>
-void SetAddLoops(RowLoops& loops) {
-  if constexpr (kBytes == 0) {
-    // Wide rows have no chain of dependent additions to break.
-    loops.add = loops.add_stretches = Dispatch<&AddScattered<Combiner, 0>>();
-  } else if constexpr (kBytes <= 16) {
-    loops.add = &AddScattered<Combiner, kBytes>;
-    loops.add_stretches = &AddStretches<Combiner, kBytes>;
-  } else {
-    loops.add = Dispatch<&AddScattered<Combiner, kBytes>>();
-    loops.add_stretches = Dispatch<&AddStretches<Combiner, kBytes>>();
-  }
-}
-
-// Sums of reals get a loop for each width up to two cache lines, and the others up to 16 bytes.
-template <class Combiner, int kBytes = sizeof(typename Combiner::Acc)>
-void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
-  constexpr int kAcc = sizeof(typename Combiner::Acc);
-  constexpr int kWidest = Combiner::kOrdered ? 2 * kCacheLine : kAcc == 8 ? 16 : kAcc;
-  if (row_bytes == kBytes) return SetAddLoops<Combiner, kBytes>(loops);
-  if constexpr (kBytes < kWidest) return ChooseAddLoops<Combiner, 2 * kBytes>(loops, row_bytes);
-  SetAddLoops<Combiner, 0>(loops);
 }
 
 template <class Combiner>
@@ -160,9 +54,166 @@ void Clear(char* row, int64_t bytes) {
   }
 }
 
-// `to` may equal `from` when the two types have one size.
+// Runs::Close, with the width known.
+template <class Combiner, int kBytes>
+[[gnu::noinline]] void Close(Runs& runs, uint32_t bin) {
+  if constexpr (kBytes == 0) return runs.Close(bin);
+  std::memcpy(runs.SetAside(bin, kBytes), runs.Open(bin), kBytes);
+  Clear<Combiner>(runs.Open(bin), kBytes);
+}
+
+// As with sorted indices, whose cache misses the hardware foresees.
+bool IsAscendingAndClose(const Selection& terms, int64_t stride) {
+  if (terms.count < 64) return false;
+  const uint32_t first = terms.bins[0], middle = terms.bins[terms.count / 2], last = terms.bins[terms.count - 1];
+  return first <= middle && middle <= last && last - first <= terms.count * Max<int64_t>(kCacheLine / stride, 1) && terms.rows == EveryRow();
+}
+
+template <class Combiner, int kBytes>
+void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t counter, const char* term, int64_t bytes) {
+  ForLanes<Combiner, kBytes>(bytes, [&](int64_t at, auto lanes) {
+    lanes.Load(run + at);
+    lanes.Add(term + at);
+    lanes.Store(run + at);
+  });
+  if constexpr (Combiner::kOrdered) {
+    if (__builtin_expect(++counts[counter] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
+  }
+}
+
+// For bins in the cache. Reading four bins first lets their loads pass the stores of the terms
+// before. Returns how many terms it has added.
+template <class Combiner, int kBytes, class RowOf>
+int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf row_of) {
+  char* const open = runs.open;
+  uint8_t* const counts = runs.counts;
+  auto add = [&](uint64_t bin, uint64_t row) {
+    AddTerm<Combiner, kBytes>(runs, bin, open + bin * kBytes, counts, bin, rows + row * kBytes, kBytes);
+  };
+  const int64_t end = terms.count & ~3;
+  for (int64_t i = 0; i < end; i += 4) {
+    const uint32_t a = terms.bins[i], b = terms.bins[i + 1], c = terms.bins[i + 2], d = terms.bins[i + 3];
+    const uint64_t first = row_of(i), second = row_of(i + 1), third = row_of(i + 2), fourth = row_of(i + 3);
+    terms.PrefetchUpcoming(first);
+    if (kBytes < kCacheLine) PrefetchStream(rows + first * kBytes, 4 * kBytes);
+    add(a, first);
+    add(b, second);
+    add(c, third);
+    add(d, fourth);
+  }
+  return end;
+}
+
+// A nonzero kBytes is also the stride of both arrays.
+template <class Combiner, int kBytes>
+void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t rows_stride) {
+  const int64_t stride = kBytes ? kBytes : runs.stride, bytes = kBytes ? kBytes : runs.row_bytes;
+  const uint32_t count_mask = runs.count_mask;
+  const int ahead = IsAscendingAndClose(terms, stride) ? 0 : runs.ahead;
+  int64_t i = 0;
+  if constexpr (kBytes > 0) {
+    rows_stride = kBytes;
+    if (!ahead && count_mask == ~0u) {
+      i = terms.rows == EveryRow()
+              ? AddInFours<Combiner, kBytes>(runs, terms, rows, [](int64_t k) { return k; })
+              : AddInFours<Combiner, kBytes>(runs, terms, rows, [&](int64_t k) { return terms.rows[k]; });
+    }
+  }
+  char* const open = runs.open;
+  uint8_t* const counts = runs.counts;
+  const bool beyond_cache = runs.beyond_cache, counters_are_far = runs.counters > kCacheBytes / 4;
+  for (int64_t next = i; i < terms.count; ++next) {
+    if (ahead && next < terms.count) {
+      if (beyond_cache) PrefetchRow(open + terms.bins[next] * stride, bytes);
+      if (counters_are_far) __builtin_prefetch(counts + (terms.bins[next] & count_mask), 0, 2);
+      PrefetchRow(rows + terms.rows[next] * rows_stride, bytes);
+      if (next < ahead) continue;
+    }
+    const uint32_t bin = terms.bins[i];
+    AddTerm<Combiner, kBytes>(runs, bin, open + bin * stride, counts, bin & count_mask, rows + terms.rows[i++] * rows_stride, bytes);
+  }
+}
+
+// Sums kTogether whole runs of adjacent rows at once, so that their additions overlap.
+template <class Combiner, int kBytes, int kTogether>
+void AddWholeRuns(Runs& runs, uint32_t bin, const char* rows) {
+  Lanes<Combiner, kBytes / sizeof(typename Combiner::Acc)> sums[kTogether];
+  for (int r = 0; r < kTogether; ++r) sums[r].Load(rows + r * kRun * kBytes);
+  for (int i = 1; i < kRun; ++i) {
+    __builtin_prefetch(rows + kStreamAheadBytes + i * kTogether * kBytes, 0, 2);
+    for (int r = 0; r < kTogether; ++r) sums[r].Add(rows + (r * kRun + i) * kBytes);
+  }
+  for (int r = 0; r < kTogether; ++r) sums[r].Store(runs.closed.Next(bin, kBytes));
+}
+
+template <class Combiner, int kBytes>
+void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
+  const bool one_bin = IsOneBin(terms);
+  for (int i = 0, end = 0; i < terms.count;) {
+    const uint32_t bin = terms.bins[i];
+    if (one_bin) end = terms.count;
+    while (end < terms.count && terms.bins[end] == bin) ++end;
+    int count = end - i;
+    if constexpr (Combiner::kOrdered) {
+      const int held = runs.counts[bin & runs.count_mask];
+      if constexpr (kBytes <= 16 && (kBytes & (kBytes - 1)) == 0) {
+        constexpr int kTogether = 4, kTerms = kTogether * kRun;
+        if (held == 0 && count >= kTerms && terms.rows[i + kTerms - 1] - terms.rows[i] < kTerms) {
+          AddWholeRuns<Combiner, kBytes, kTogether>(runs, bin, rows + terms.rows[i] * kBytes);
+          for (int k = 0; k < kTerms; k += 16) terms.PrefetchUpcoming(i + k);
+          i += kTerms;
+          continue;
+        }
+      }
+      count = Min(count, kRun - held);
+    }
+    char* run = runs.Open(bin);
+    ForLanes<Combiner, kBytes>(kBytes, [&](int64_t at, auto lanes) {
+      lanes.Load(run + at);
+      for (int k = i; k < i + count; ++k) {
+        const char* term = rows + terms.rows[k] * kBytes + at;
+        __builtin_prefetch(term + kStreamAheadBytes, 0, 2);
+        lanes.Add(term);
+      }
+      lanes.Store(run + at);
+    });
+    i += count;
+    if constexpr (Combiner::kOrdered) {
+      if ((runs.counts[bin & runs.count_mask] += count) == kRun) Close<Combiner, kBytes>(runs, bin);
+    }
+  }
+}
+
+template <class Combiner, int kBytes>
+void SetAddLoops(RowLoops& loops) {
+  if constexpr (kBytes == 0) {
+    // Wide rows have no chain of dependent additions to break.
+    loops.add = loops.add_stretches = Dispatch<&AddScattered<Combiner, 0>>();
+  } else if constexpr ((kBytes & -kBytes) <= 16) {
+    loops.add = &Versions<&AddScattered<Combiner, kBytes>>::Baseline;
+    loops.add_stretches = &Versions<&AddStretches<Combiner, kBytes>>::Baseline;
+  } else {
+    loops.add = Dispatch<&AddScattered<Combiner, kBytes>>();
+    loops.add_stretches = Dispatch<&AddStretches<Combiner, kBytes>>();
+  }
+}
+
+// Sums of reals get a loop for each power of two up to two cache lines, and for vectors of three.
+// The other operations get one for a single value.
+template <class Combiner, int kBytes = sizeof(typename Combiner::Acc)>
+void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
+  constexpr int kAcc = sizeof(typename Combiner::Acc);
+  constexpr int kWidest = Combiner::kOrdered ? 2 * kCacheLine : kAcc == 8 ? 16 : kAcc;
+  if (row_bytes == kBytes) return SetAddLoops<Combiner, kBytes>(loops);
+  if constexpr (Combiner::kOrdered && kBytes <= 16) {
+ if (row_bytes == 3 * kBytes) return SetAddLoops<Combiner, 3 * kBytes>(loops);
+}
+  if constexpr (kBytes < kWidest) return ChooseAddLoops<Combiner, 2 * kBytes>(loops, row_bytes);
+  SetAddLoops<Combiner, 0>(loops);
+}
+
 template <class Combiner, bool kWiden>
-void Convert(Combiner combiner, char* to, const char* from, int64_t count) {
+void Convert(Combiner combiner, char* __restrict to, const char* __restrict from, int64_t count) {
   using Value = typename Combiner::Value;
   using Acc = typename Combiner::Acc;
   for (int64_t i = 0; i < count; ++i) {
@@ -181,7 +232,7 @@ RowLoops::Convert Converter(Combiner combiner) {
 }
 
 template <class Combiner>
-RowLoops LoopsOf(Combiner combiner, int64_t row_bytes) {
+RowLoops LoopsOf(Combiner combiner, int64_t whole_row_bytes) {
   using Acc = typename Combiner::Acc;
   using Adder = std::conditional_t<Combiner::kOrdered, Sum<Acc>, Combiner>;
   RowLoops loops{};
@@ -189,7 +240,7 @@ RowLoops LoopsOf(Combiner combiner, int64_t row_bytes) {
   loops.acc_bytes = sizeof(Acc);
   loops.ordered = Combiner::kOrdered;
   loops.clear = &Clear<Adder>;
-  ChooseAddLoops<Adder>(loops, row_bytes / loops.value_bytes * loops.acc_bytes);
+  ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
   if constexpr (Combiner::kConverts) {
     loops.widen = Converter<Combiner, true>(combiner);
     loops.narrow = Converter<Combiner, false>(combiner);
@@ -199,12 +250,13 @@ RowLoops LoopsOf(Combiner combiner, int64_t row_bytes) {
 
 }  // namespace
 
-RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes) {
+RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes, bool whole_rows) {
+  auto loops_of = [&](auto combiner) { return LoopsOf(combiner, whole_rows ? row_bytes : 0); };
   if (op == Op::kSet) {
     return WithUnsigned(row_bytes & -row_bytes,
-                        [&](auto zero) { return LoopsOf(Last<decltype(zero)>{}, row_bytes); });
+                        [&](auto zero) { return loops_of(Last<decltype(zero)>{}); });
   }
-  return WithCombiner(op, dtype, [&](auto combiner) { return LoopsOf(combiner, row_bytes); });
+  return WithCombiner(op, dtype, loops_of);
 }
 
 }  // namespace jaxext::cpu

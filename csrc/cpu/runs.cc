@@ -4,44 +4,50 @@
 
 namespace jaxext::cpu {
 
-void TermList::Append(const uint32_t* new_bins, const char* new_rows, int64_t count,
-                      int64_t row_bytes) {
-  const int64_t used = bins.size() * row_bytes, needed = used + count * row_bytes;
-  if (needed > rows.capacity()) rows.Reserve(std::max<int64_t>(2 * needed, 4096), used);
-  CopyRow(rows.data() + used, new_rows, count * row_bytes);
-  for (int64_t i = 0; i < count; ++i) bins.push_back(new_bins[i]);
+void TermList::Grow(int64_t more, int64_t row_bytes) {
+  const int64_t capacity = std::max(2 * size_ + more, 4096 / row_bytes);
+  bins_.Reserve(capacity * sizeof(uint32_t), size_ * sizeof(uint32_t));
+  rows_.Reserve(capacity * row_bytes, size_ * row_bytes);
+  capacity_ = capacity;
+}
+
+void TermList::Append(const TermList& other, int64_t row_bytes) {
+  if (other.size_ == 0) return;
+  if (size_ + other.size_ > capacity_) Grow(other.size_, row_bytes);
+  std::memcpy(bins_.data() + size_ * sizeof(uint32_t), other.bins(), other.size_ * sizeof(uint32_t));
+  std::memcpy(rows_.data() + size_ * row_bytes, other.rows(), other.size_ * row_bytes);
+  size_ += other.size_;
 }
 
 void Runs::Add(Selection terms, const char* rows, int64_t rows_stride) {
+  
   (HasLongStretches(terms) ? loops->add_stretches : loops->add)(*this, terms, rows, rows_stride);
 }
 
 void Runs::Add(const TermList& terms) {
-  const int64_t size = terms.bins.size();
-  for (int64_t i = 0; i < size; i += kBlock) {
-    const int count = std::min<int64_t>(kBlock, size - i);
-    Add({&terms.bins[i], EveryRow(), count}, terms.rows.data() + i * row_bytes, row_bytes);
+  for (int64_t i = 0; i < terms.size(); i += kBlock) {
+    const int count = std::min<int64_t>(kBlock, terms.size() - i);
+    Add({terms.bins() + i, EveryRow(), count}, terms.rows() + i * row_bytes, row_bytes);
   }
 }
 
 void Runs::Close(uint32_t bin) {
-  closed.Append(&bin, Open(bin), 1, row_bytes);
+  CopyRow(SetAside(bin, row_bytes), Open(bin), row_bytes);
   loops->clear(Open(bin), row_bytes);
-  counts[bin] = 0;
 }
 
 void Runs::Finish() {
-  while (!closed.bins.empty()) {
+  while (closed.size()) {
     // A bin's open run is its last term. If it is empty it is the identity, which changes nothing.
     constexpr uint8_t kSeen = 255;
-    const size_t full_runs = closed.bins.size();
-    for (size_t i = 0; i < full_runs; ++i) {
-      const uint32_t bin = closed.bins[i];
+    const int64_t full_runs = closed.size();
+    for (int64_t i = 0; i < full_runs; ++i) {
+      const uint32_t bin = closed.bins()[i];
       if (counts[bin] == kSeen) continue;
       Close(bin);
       counts[bin] = kSeen;
     }
-    for (size_t i = full_runs; i < closed.bins.size(); ++i) counts[closed.bins[i]] = 0;
+    for (int64_t i = full_runs; i < closed.size(); ++i) counts[closed.bins()[i]] = 0;
     TermList terms;
     std::swap(terms, closed);
     Add(terms);

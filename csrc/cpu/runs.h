@@ -3,8 +3,8 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
+#include "csrc/core/portable.h"
 #include "csrc/cpu/memory.h"
 #include "csrc/cpu/select.h"
 
@@ -25,15 +25,31 @@ struct RowLoops {
   Convert widen, narrow;                    // Empty if values are summed as they are.
 };
 
-// `row_bytes` is the width of the rows of values that will be combined.
-RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes);
+// `row_bytes` is the width of the rows of values that will be combined. Rows that are not
+// whole have gaps between them.
+RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes, bool whole_rows);
 
 // Terms with their bins, in order.
-struct TermList {
-  std::vector<uint32_t> bins;
-  Scratch rows;
+class TermList {
+ public:
+  int64_t size() const { return size_; }
+  const uint32_t* bins() const { return reinterpret_cast<const uint32_t*>(bins_.data()); }
+  const char* rows() const { return rows_.data(); }
 
-  void Append(const uint32_t* new_bins, const char* new_rows, int64_t count, int64_t row_bytes);
+  void Append(const TermList& other, int64_t row_bytes);
+
+  // Adds a term, and returns where to write it.
+  char* Next(uint32_t bin, int64_t row_bytes) {
+    if (size_ == capacity_) Grow(1, row_bytes);
+    reinterpret_cast<uint32_t*>(bins_.data())[size_] = bin;
+    return rows_.data() + size_++ * row_bytes;
+  }
+
+ private:
+  void Grow(int64_t more, int64_t row_bytes);
+
+  Scratch bins_, rows_;
+  int64_t size_ = 0, capacity_ = 0;
 };
 
 struct Runs {
@@ -43,8 +59,22 @@ struct Runs {
   uint8_t* counts = nullptr;  // Indexed by `bin & count_mask`.
   // Bins may share a counter when it is known that no counter will reach kRun.
   uint32_t count_mask = ~0u;
+  int64_t counters = 0;
+  bool beyond_cache = false;
   int ahead = 0;  // The prefetch distance, or 0.
   TermList closed;
+  // In a later chunk, how many of each bin's next terms end an earlier chunk's run. The count of
+  // such a bin is held at kRun - 1, so that each of them closes alone, and goes to `heads`.
+  uint8_t* heads_due = nullptr;
+  TermList heads;
+
+  // Restarts the count of a run that has closed, and returns where to write the run.
+  char* SetAside(uint32_t bin, int64_t bytes) {
+    counts[bin] = 0;
+    if (!heads_due || !heads_due[bin]) return closed.Next(bin, bytes);
+    if (--heads_due[bin]) counts[bin] = kRun - 1;
+    return heads.Next(bin, bytes);
+  }
 
   char* Open(uint32_t bin) const { return open + bin * stride; }
   void Add(Selection terms, const char* rows, int64_t rows_stride);

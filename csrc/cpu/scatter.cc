@@ -17,9 +17,8 @@ class ScatterState {
         split_(SplitScatter(args, threads)),
         row_bytes_(args.shape.inner * ElementBytes(args.dtype)),
         lanes_(args.shape.batch * split_.groups * split_.column_tiles),
-        loops_(ChooseRowLoops(args.op, args.dtype, split_.group * split_.column_bytes)),
-        last_loops_(ChooseRowLoops(args.op, args.dtype,
-                                   split_.group * ColumnBytes(split_.column_tiles - 1))) {
+        loops_(LoopsFor(0)),
+        last_loops_(LoopsFor(split_.column_tiles - 1)) {
     for (const Part& part : split_.parts) {
       if (part.chunks == 1) {
         for (int64_t tile = 0; tile < split_.lane_tiles; ++tile) sums_.push_back({&part, tile});
@@ -77,6 +76,10 @@ class ScatterState {
     return std::min(split_.column_bytes, row_bytes_ - tile * split_.column_bytes);
   }
 
+  RowLoops LoopsFor(int64_t tile) const {
+ return ChooseRowLoops(args_.op, args_.dtype, split_.group * ColumnBytes(tile), split_.column_tiles == 1);
+}
+
   Lane LaneAt(int64_t lane) const {
     const Shape& shape = args_.shape;
     const int64_t tile = lane % split_.column_tiles, group = lane / split_.column_tiles;
@@ -103,15 +106,8 @@ class ScatterState {
     SelectionBuffer buffer;
     ForSelections(args_, task.batch, part, SliceStart(part, task.slice),
                   SliceStart(part, task.slice + 1), buffer,
-                  [counts = task.counts.data()](Selection terms, int64_t) {
-                    if (IsOneBin(terms)) {
-                      counts[terms.bins[0]] += terms.count;
-                    } else {
-#pragma GCC unroll 4
-                      for (int k = 0; k < terms.count; ++k) ++counts[terms.bins[k]];
-                    }
-                  });
-  }
+                  [&](Selection terms, int64_t) { CountBins(terms, task.counts.data()); });
+}
 
   void Sum(int64_t i) {
     SumTask& task = sums_[i];

@@ -135,12 +135,14 @@ const uint32_t* EveryRow() {
 
 Selection Select(const Indices& indices, int64_t first, int count, int64_t n, const Part& part,
                  SelectionBuffer& buffer) {
+  const uint32_t* upcoming;
   const int inside = WithIndexType(indices, [&](const auto* typed) {
+ upcoming = reinterpret_cast<const uint32_t*>(typed + first + count);
     return ResolveAny(typed + first, count, n, indices, part, buffer.bins);
   });
-  if (inside == count || inside == 0) return {buffer.bins, EveryRow(), inside};
+  if (inside == count || inside == 0) return {buffer.bins, EveryRow(), inside, upcoming};
   ChooseCompact()(buffer, count, part.bins);
-  return {buffer.bins, buffer.rows, inside};
+  return {buffer.bins, buffer.rows, inside, upcoming};
 }
 
 bool HasLongStretches(const Selection& selection) {
@@ -150,6 +152,22 @@ bool HasLongStretches(const Selection& selection) {
   const uint32_t* bins = selection.bins;
   if (bins[0] != bins[1] && bins[4] != bins[5] && bins[8] != bins[9]) return false;
   return (Dispatch<&CountChanges>()(bins, looked_at) + 1) * kLongStretch <= looked_at;
+}
+
+void CountBins(Selection selection, uint8_t* counts) {
+  if (IsOneBin(selection)) {
+    counts[selection.bins[0]] += selection.count;
+    return;
+  }
+  constexpr int kTogether = 8;
+  int i = 0;
+  for (; i + kTogether <= selection.count; i += kTogether) {
+    selection.PrefetchUpcoming(i);
+    uint32_t bins[kTogether];
+    for (int k = 0; k < kTogether; ++k) bins[k] = selection.bins[i + k];
+    for (int k = 0; k < kTogether; ++k) ++counts[bins[k]];
+  }
+  for (; i < selection.count; ++i) ++counts[selection.bins[i]];
 }
 
 bool IsOneBin(const Selection& selection) {

@@ -10,6 +10,9 @@ struct Selection {
   const uint32_t* bins;
   const uint32_t* rows;  // Ascending.
   int count;
+  const uint32_t* upcoming = bins;  // The next block's indices, to fetch while this one is added.
+
+  void PrefetchUpcoming(int64_t term) const { __builtin_prefetch(upcoming + term, 0, 2); }
 };
 
 // 0, 1, ..., kBlock - 1: the `rows` of a selection that skips nothing.
@@ -27,6 +30,9 @@ Selection Select(const Indices& indices, int64_t first, int count, int64_t n, co
 
 // Whether equal bins come in stretches of kLongStretch or so, as sorted indices do.
 bool HasLongStretches(const Selection& selection);
+
+// Adds the number of terms of each bin to `counts`, modulo 256.
+void CountBins(Selection selection, uint8_t* counts);
 
 // Whether all bins of a selection, which is not empty, are equal.
 bool IsOneBin(const Selection& selection);

@@ -16,6 +16,7 @@ inline constexpr int64_t kSerialBytes = 512 << 10;  // Less than this does not w
 inline constexpr int kBlock = 2048;                 // Indices resolved at a time.
 inline constexpr int64_t kStagingBytes = 8 << 10;   // Updates rearranged at a time.
 inline constexpr int64_t kPrefetchRowBytes = 1024;
+inline constexpr int64_t kStreamAheadBytes = 2048;
 inline constexpr int kLongStretch = 12;  // Equal indices in a row that are summed in registers.
 inline constexpr int kMaxGroup = 16;
 
