@@ -61,9 +61,6 @@ void Pack(const LaneView& lane, const uint32_t* picked, int64_t count, char* pac
     if (lane.bytes == 8) return ChooseInterleave<uint64_t, 1>(lane.group)(lane, count, packed);
     if (lane.bytes == 16) return ChooseInterleave<uint64_t, 2>(lane.group)(lane, count, packed);
   }
-  for (int64_t i = 0; picked && lane.bytes >= kCacheLine && i < count; ++i) {
- PrefetchRow(lane.From(picked[i]).data, lane.bytes);
-}
   ForCells(lane, lane.group, picked, count, [packed](const char* cell, int64_t at, auto bytes) {
     CopyRow(packed + at, cell, bytes);
   });

@@ -57,7 +57,8 @@ inline void PrefetchRow(const char* row, int64_t bytes) {
 // Asks for what comes a little after these bytes of an array that is read or written in order. The
 // hardware's own prefetcher stops at each page, and hardly runs ahead of stores.
 inline void PrefetchStream(const char* now, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(now + kStreamAheadBytes + i, 0, 3);
+  for (int64_t i = 0; i < bytes; i += kCacheLine)
+    __builtin_prefetch(now + kStreamAheadBytes + i, 0, 3);
 }
 
 // Covers [0, size) with pieces whose sizes are compile-time powers of two, up to kLargest:

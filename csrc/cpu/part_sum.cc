@@ -65,7 +65,8 @@ void PartSum::BeginFirst(const Lane& lane) {
 }
 
 // Rows `first` onwards of `picked`, or of the lane if that is null, one after another.
-const char* PartSum::Packed(const LaneView& lane, const uint32_t* picked, int64_t first, int64_t count) {
+const char* PartSum::Packed(const LaneView& lane, const uint32_t* picked, int64_t first,
+                            int64_t count) {
   if (!picked && lane.IsPacked()) return lane.From(first).data;
   char* packed = packed_.Reserve(count * lane.PackedBytes());
   Pack(picked ? lane : lane.From(first), picked ? picked + first : nullptr, count, packed);
@@ -83,7 +84,8 @@ void PartSum::LoadResult() {
   }
   const uint32_t* picked = renumbered_ ? touched_.bins().data() : nullptr;
   const int64_t bins = renumbered_ ? touched_.bins().size() : part_.bins;
-  runs_.open = open_.Reserve(bins * runs_.row_bytes);
+  const bool in_place = !renumbered_ && result.IsPacked() && loops.acc_bytes == loops.value_bytes;
+  runs_.open = in_place ? result.data : open_.Reserve(bins * runs_.row_bytes);
   if (!loops.widen) return Pack(result, picked, bins, runs_.open);
   const int64_t step = CeilDiv(kStagingBytes, runs_.row_bytes);
   for (int64_t i = 0; i < bins; i += step) {
@@ -95,7 +97,7 @@ void PartSum::LoadResult() {
 void PartSum::StoreResult() {
   const RowLoops& loops = *lane_.loops;
   const LaneView& result = lane_.result;
-  if (runs_.open == result.data) return;
+  if (runs_.open == result.data && !loops.narrow) return;
   const uint32_t* picked = renumbered_ ? touched_.bins().data() : nullptr;
   const int64_t bins = renumbered_ ? touched_.bins().size() : part_.bins;
   if (!loops.narrow) return Unpack(result, picked, bins, runs_.open);
@@ -105,7 +107,8 @@ void PartSum::StoreResult() {
     const bool direct = !picked && result.IsPacked();
     char* packed = direct ? result.From(i).data : packed_.Reserve(count * result.PackedBytes());
     loops.narrow(packed, runs_.Open(i), count * runs_.row_bytes / loops.acc_bytes);
-    if (!direct) Unpack(picked ? result : result.From(i), picked ? picked + i : nullptr, count, packed);
+    if (!direct)
+      Unpack(picked ? result : result.From(i), picked ? picked + i : nullptr, count, packed);
   }
 }
 
@@ -138,10 +141,18 @@ void PartSum::Add(int64_t begin, int64_t end) {
 // Packs and widens as many terms at a time as stay in the first-level cache.
 void PartSum::AddStaged(Selection terms, const LaneView& updates) {
   const RowLoops& loops = *lane_.loops;
+  if (loops.add_group && !loops.widen && updates.bytes == 16 && updates.members == updates.group &&
+      !HasLongStretches(terms)) {
+    return loops.add_group(runs_, terms, updates);
+  }
   const int step = std::min<int64_t>(CeilDiv(kStagingBytes, runs_.row_bytes), terms.count);
   const bool dense = terms.rows == EveryRow();
   for (int i = 0; i < terms.count; i += step) {
     const int count = std::min(step, terms.count - i);
+    if (!dense && updates.bytes >= kCacheLine) {
+      for (int k = i + count; k < std::min(i + count + step, terms.count); ++k)
+        PrefetchRow(updates.From(terms.rows[k]).data, updates.bytes);
+    }
     const char* rows = Packed(updates, dense ? nullptr : terms.rows, i, count);
     if (loops.widen) {
       char* widened = widened_.Reserve(step * runs_.row_bytes);

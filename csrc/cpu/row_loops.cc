@@ -65,12 +65,16 @@ template <class Combiner, int kBytes>
 // As with sorted indices, whose cache misses the hardware foresees.
 bool IsAscendingAndClose(const Selection& terms, int64_t stride) {
   if (terms.count < 64) return false;
-  const uint32_t first = terms.bins[0], middle = terms.bins[terms.count / 2], last = terms.bins[terms.count - 1];
-  return first <= middle && middle <= last && last - first <= terms.count * Max<int64_t>(kCacheLine / stride, 1) && terms.rows == EveryRow();
+  const uint32_t first = terms.bins[0], middle = terms.bins[terms.count / 2],
+                 last = terms.bins[terms.count - 1];
+  return first <= middle && middle <= last &&
+         last - first <= terms.count * Max<int64_t>(kCacheLine / stride, 1) &&
+         terms.rows == EveryRow();
 }
 
 template <class Combiner, int kBytes>
-void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t counter, const char* term, int64_t bytes) {
+void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t counter,
+             const char* term, int64_t bytes) {
   ForLanes<Combiner, kBytes>(bytes, [&](int64_t at, auto lanes) {
     lanes.Load(run + at);
     lanes.Add(term + at);
@@ -88,12 +92,15 @@ int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf ro
   char* const open = runs.open;
   uint8_t* const counts = runs.counts;
   auto add = [&](uint64_t bin, uint64_t row) {
-    AddTerm<Combiner, kBytes>(runs, bin, open + bin * kBytes, counts, bin, rows + row * kBytes, kBytes);
+    AddTerm<Combiner, kBytes>(runs, bin, open + bin * kBytes, counts, bin, rows + row * kBytes,
+                              kBytes);
   };
   const int64_t end = terms.count & ~3;
   for (int64_t i = 0; i < end; i += 4) {
-    const uint32_t a = terms.bins[i], b = terms.bins[i + 1], c = terms.bins[i + 2], d = terms.bins[i + 3];
-    const uint64_t first = row_of(i), second = row_of(i + 1), third = row_of(i + 2), fourth = row_of(i + 3);
+    const uint32_t a = terms.bins[i], b = terms.bins[i + 1], c = terms.bins[i + 2],
+                   d = terms.bins[i + 3];
+    const uint64_t first = row_of(i), second = row_of(i + 1), third = row_of(i + 2),
+                   fourth = row_of(i + 3);
     terms.PrefetchUpcoming(first);
     if (kBytes < kCacheLine) PrefetchStream(rows + first * kBytes, 4 * kBytes);
     add(a, first);
@@ -116,7 +123,8 @@ void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t r
     if (!ahead && count_mask == ~0u) {
       i = terms.rows == EveryRow()
               ? AddInFours<Combiner, kBytes>(runs, terms, rows, [](int64_t k) { return k; })
-              : AddInFours<Combiner, kBytes>(runs, terms, rows, [&](int64_t k) { return terms.rows[k]; });
+              : AddInFours<Combiner, kBytes>(runs, terms, rows,
+                                             [&](int64_t k) { return terms.rows[k]; });
     }
   }
   char* const open = runs.open;
@@ -130,7 +138,31 @@ void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t r
       if (next < ahead) continue;
     }
     const uint32_t bin = terms.bins[i];
-    AddTerm<Combiner, kBytes>(runs, bin, open + bin * stride, counts, bin & count_mask, rows + terms.rows[i++] * rows_stride, bytes);
+    AddTerm<Combiner, kBytes>(runs, bin, open + bin * stride, counts, bin & count_mask,
+                              rows + terms.rows[i++] * rows_stride, bytes);
+  }
+}
+
+// Cells of 16 bytes are vectors already, so a group of them is added without packing it first.
+template <class Combiner, int kGroup>
+void AddGroup(Runs& runs, const Selection terms, const LaneView& updates) {
+  constexpr int kCell = 16, kBytes = kGroup * kCell;
+  char* const open = runs.open;
+  uint8_t* const counts = runs.counts;
+  const char* const first = updates.data;
+  const int64_t member_stride = updates.member_stride;
+  for (int64_t i = 0; i < terms.count; ++i) {
+    const uint64_t bin = terms.bins[i];
+    const char* term = first + int64_t{terms.rows[i]} * kCell;
+    for (int g = i % 4; g < kGroup; g += 4)
+      __builtin_prefetch(term + g * member_stride + 512, 0, 3);
+    for (int g = 0; g < kGroup; ++g) {
+      Lanes<Combiner, kCell / sizeof(typename Combiner::Acc)> lanes;
+      lanes.Load(open + bin * kBytes + g * kCell);
+      lanes.Add(term + g * member_stride);
+      lanes.Store(open + bin * kBytes + g * kCell);
+    }
+    if (__builtin_expect(++counts[bin] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
   }
 }
 
@@ -204,25 +236,40 @@ template <class Combiner, int kBytes = sizeof(typename Combiner::Acc)>
 void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
   constexpr int kAcc = sizeof(typename Combiner::Acc);
   constexpr int kWidest = Combiner::kOrdered ? 2 * kCacheLine : kAcc == 8 ? 16 : kAcc;
+  if constexpr (Combiner::kOrdered && kBytes >= 32) {
+    if (row_bytes == kBytes)
+      loops.add_group = &Versions<&AddGroup<Combiner, kBytes / 16>>::Baseline;
+  }
   if (row_bytes == kBytes) return SetAddLoops<Combiner, kBytes>(loops);
   if constexpr (Combiner::kOrdered && kBytes <= 16) {
- if (row_bytes == 3 * kBytes) return SetAddLoops<Combiner, 3 * kBytes>(loops);
-}
+    if (row_bytes == 3 * kBytes) return SetAddLoops<Combiner, 3 * kBytes>(loops);
+  }
   if constexpr (kBytes < kWidest) return ChooseAddLoops<Combiner, 2 * kBytes>(loops, row_bytes);
   SetAddLoops<Combiner, 0>(loops);
 }
 
+// `to` may equal `from` when the two types have one size.
 template <class Combiner, bool kWiden>
-void Convert(Combiner combiner, char* __restrict to, const char* __restrict from, int64_t count) {
-  using Value = typename Combiner::Value;
-  using Acc = typename Combiner::Acc;
-  for (int64_t i = 0; i < count; ++i) {
+void Convert(Combiner combiner, char* to, const char* from, int64_t count) {
+  using From = std::conditional_t<kWiden, typename Combiner::Value, typename Combiner::Acc>;
+  using To = std::conditional_t<kWiden, typename Combiner::Acc, typename Combiner::Value>;
+  auto convert = [&](int64_t i) {
+    const From value = reinterpret_cast<const From*>(from)[i];
     if constexpr (kWiden) {
-      reinterpret_cast<Acc*>(to)[i] = combiner.Widen(reinterpret_cast<const Value*>(from)[i]);
+      return combiner.Widen(value);
     } else {
-      reinterpret_cast<Value*>(to)[i] = combiner.Narrow(reinterpret_cast<const Acc*>(from)[i]);
+      return combiner.Narrow(value);
     }
+  };
+  constexpr int kLanes = kCacheLine / sizeof(From);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    To converted[kLanes];
+#pragma GCC unroll 1
+    for (int k = 0; k < kLanes; ++k) converted[k] = convert(i + k);
+    std::memcpy(to + i * sizeof(To), converted, sizeof(converted));
   }
+  for (; i < count; ++i) reinterpret_cast<To*>(to)[i] = convert(i);
 }
 
 template <class Combiner, bool kWiden>

@@ -14,13 +14,13 @@ void TermList::Grow(int64_t more, int64_t row_bytes) {
 void TermList::Append(const TermList& other, int64_t row_bytes) {
   if (other.size_ == 0) return;
   if (size_ + other.size_ > capacity_) Grow(other.size_, row_bytes);
-  std::memcpy(bins_.data() + size_ * sizeof(uint32_t), other.bins(), other.size_ * sizeof(uint32_t));
+  std::memcpy(bins_.data() + size_ * sizeof(uint32_t), other.bins(),
+              other.size_ * sizeof(uint32_t));
   std::memcpy(rows_.data() + size_ * row_bytes, other.rows(), other.size_ * row_bytes);
   size_ += other.size_;
 }
 
 void Runs::Add(Selection terms, const char* rows, int64_t rows_stride) {
-  
   (HasLongStretches(terms) ? loops->add_stretches : loops->add)(*this, terms, rows, rows_stride);
 }
 

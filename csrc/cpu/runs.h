@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "csrc/core/portable.h"
+#include "csrc/cpu/lane.h"
 #include "csrc/cpu/memory.h"
 #include "csrc/cpu/select.h"
 
@@ -19,10 +20,11 @@ struct RowLoops {
 
   int64_t value_bytes, acc_bytes;
   bool ordered;
-  Add add;                                  // For scattered bins.
-  Add add_stretches;                        // For long stretches of one bin.
-  void (*clear)(char* row, int64_t bytes);  // Writes the identity.
-  Convert widen, narrow;                    // Empty if values are summed as they are.
+  Add add;            // For scattered bins.
+  Add add_stretches;  // For long stretches of one bin.
+  void (*add_group)(Runs& runs, Selection terms, const LaneView& updates);  // May be null.
+  void (*clear)(char* row, int64_t bytes);                                  // Writes the identity.
+  Convert widen, narrow;  // Empty if values are summed as they are.
 };
 
 // `row_bytes` is the width of the rows of values that will be combined. Rows that are not

@@ -77,8 +77,9 @@ class ScatterState {
   }
 
   RowLoops LoopsFor(int64_t tile) const {
- return ChooseRowLoops(args_.op, args_.dtype, split_.group * ColumnBytes(tile), split_.column_tiles == 1);
-}
+    return ChooseRowLoops(args_.op, args_.dtype, split_.group * ColumnBytes(tile),
+                          split_.column_tiles == 1);
+  }
 
   Lane LaneAt(int64_t lane) const {
     const Shape& shape = args_.shape;
@@ -107,7 +108,7 @@ class ScatterState {
     ForSelections(args_, task.batch, part, SliceStart(part, task.slice),
                   SliceStart(part, task.slice + 1), buffer,
                   [&](Selection terms, int64_t) { CountBins(terms, task.counts.data()); });
-}
+  }
 
   void Sum(int64_t i) {
     SumTask& task = sums_[i];

@@ -137,7 +137,7 @@ Selection Select(const Indices& indices, int64_t first, int count, int64_t n, co
                  SelectionBuffer& buffer) {
   const uint32_t* upcoming;
   const int inside = WithIndexType(indices, [&](const auto* typed) {
- upcoming = reinterpret_cast<const uint32_t*>(typed + first + count);
+    upcoming = reinterpret_cast<const uint32_t*>(typed + first + count);
     return ResolveAny(typed + first, count, n, indices, part, buffer.bins);
   });
   if (inside == count || inside == 0) return {buffer.bins, EveryRow(), inside, upcoming};

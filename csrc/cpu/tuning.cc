@@ -141,12 +141,7 @@ ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads) {
   int64_t chunks = most_chunks;
   while (shares % chunks) --chunks;
   if (chunks * shape.n < shares) chunks = most_chunks;
-  int64_t parts = CeilDiv(shares, chunks);
-  // Every part scans all indices. For wide rows that is cheap, and keeps the part in the cache.
-  if (!IsSparse(shape.n, shape.m)) {
-    const int64_t cached = shape.n * split.column_bytes / kCacheBytes;
-    parts *= Clamp(cached / parts, split.column_bytes / 16 / parts);
-  }
+  const int64_t parts = CeilDiv(shares, chunks);
   const bool sampled = shares > 1 && parts > 1 && update_cost > copy_cost / 4 && shape.m > 0;
   split.parts = CutBins(args, parts, chunks, sampled);
   return split;

@@ -38,7 +38,8 @@ void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t s
   }
 }
 
-// A task's load is its share of the updates.
+// A task's load is its share of the updates. A hot bin with under two shares stays one task, and
+// the shares are estimated from a sample.
 void CheckBalance(const Case& c, int64_t threads) {
   Bytes result;
   const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads);
@@ -52,9 +53,9 @@ void CheckBalance(const Case& c, int64_t threads) {
     const int64_t tasks = part.chunks > 1 ? lanes * part.chunks : split.lane_tiles;
     heaviest = std::max(heaviest, share / c.shape.m / tasks);
   }
-  Expect(heaviest * threads <= 2, "a task has " + std::to_string(heaviest * threads) +
-                                      " times a thread's share of " + std::to_string(threads) +
-                                      ": " + c.Describe());
+  Expect(heaviest * threads <= 2.25, "a task has " + std::to_string(heaviest * threads) +
+                                         " times a thread's share of " + std::to_string(threads) +
+                                         ": " + c.Describe());
 }
 
 void TestManyThreads(std::mt19937_64& random) {
