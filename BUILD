@@ -1,7 +1,10 @@
 # What other workspaces depend on.
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["pyproject.toml"])
+exports_files([
+    "MODULE.bazel",
+    "pyproject.toml",
+])
 
 alias(
     name = "jaxext",

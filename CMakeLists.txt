@@ -1,5 +1,5 @@
 # The build behind `pip install`. It takes the same folders and flags as the Bazel build.
-cmake_minimum_required(VERSION 3.26)
+cmake_minimum_required(VERSION 3.22)
 project(jaxext LANGUAGES CXX)
 
 option(JAXEXT_HOST_LAUNCHER "Also build the CUDA kernels for the host, for tests" OFF)
@@ -13,7 +13,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
                                              ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/build_config.py
                 OUTPUT_VARIABLE config COMMAND_ERROR_IS_FATAL ANY)
-foreach(key jaxlib nanobind nvcc cudart)
+foreach(key jaxlib nanobind nvcc cudart why_no_cuda)
   string(JSON ${key} GET "${config}" ${key})
 endforeach()
 foreach(key cxx_flags nvcc_flags)
@@ -62,7 +62,7 @@ if(nvcc)
   target_link_options(jaxext_cuda PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
   install(TARGETS jaxext_cuda DESTINATION jaxext/lib)
 else()
-  message(WARNING "jaxext: building for CPU only, as nvcc was not found or JAXEXT_CUDA=0.")
+  message(WARNING "jaxext: building for CPU only, as ${why_no_cuda}")
 endif()
 
 if(JAXEXT_HOST_LAUNCHER)

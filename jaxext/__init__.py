@@ -4,7 +4,7 @@ from jaxext import _version  # Checks JAX's version before anything relies on it
 
 # isort: split
 from jaxext._at import at
-from jaxext._backends import export_checks
+from jaxext._backends import backend, export_checks
 from jaxext._enable import disable, enable, enabled
 from jaxext._explain import explain
 from jaxext._extrema import max, min
@@ -21,6 +21,7 @@ __version__ = _version.VERSION
 __all__ = [
     "Plan",
     "at",
+    "backend",
     "disable",
     "enable",
     "enabled",

@@ -21,14 +21,14 @@ CUDA_LIBRARY = Path(get_library_dir(), "libjaxext_cuda.so")
 _CALLS = ("gather", "scatter")
 
 
-def target(backend: str, call: str) -> str:
+def target(kernels: str, call: str) -> str:
     """A custom call's name. Exported programs store it, so its meaning never changes."""
-    return f"jaxext_{backend}_{call}_v1"
+    return f"jaxext_{kernels}_{call}_v1"
 
 
 def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
     """The `disabled_checks` that let `jax.export.export` accept jaxext's custom calls."""
-    names = [target(backend, call) for backend in ("cpu", "cuda") for call in _CALLS]
+    names = [target(kernels, call) for kernels in ("cpu", "cuda") for call in _CALLS]
     return [jax.export.DisabledSafetyCheck.custom_call(name) for name in names]
 
 
@@ -73,8 +73,9 @@ def has_kernels(device: Any) -> bool:
     return device.platform == "cpu" or "cuda" in device.client.platform_version.lower()
 
 
-def describe(device: Any) -> str:
-    """In words, what runs jaxext's operations on a device."""
+def backend(device: Any = None) -> str:
+    """In words, what runs jaxext's operations on a device, or on the default one."""
+    device = device or jax.local_devices()[0]
     if not has_kernels(device):
         return f"JAX's own operations, as there are no kernels for {device.device_kind}"
     if device.platform != "cpu":

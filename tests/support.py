@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxext import _backends
 from jaxext._tools.check_cases import DTYPES
 from jaxext._tools.reference import canonical_bits
 
@@ -99,8 +100,6 @@ def with_pullback(function):
 
 
 def lowered(function, *args, platform="cuda", **options):
-    from jaxext import _backends
-
     if platform == "cuda" and _backends.cuda_problem:
         pytest.skip("this build has no CUDA library")
     return jax.jit(function, **options).trace(*args).lower(lowering_platforms=(platform,)).as_text()
@@ -121,6 +120,8 @@ def uses_xla_indexing(module):
 
 def python_environment(**settings):
     # Bazel's sandbox finds jaxext through sys.path alone.
+    if EMULATED:
+        settings["JAXEXT_HOST_LAUNCHER"] = os.path.abspath(os.environ["JAXEXT_HOST_LAUNCHER"])
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **settings}
 
 

@@ -79,7 +79,7 @@ X, I, PLAN = (
     np.ones((4, 2), np.float32),
     np.arange(3, dtype=np.int32),
     np.arange(3, dtype=np.uint32),
-)  # noqa: E741
+)
 
 
 def raw_call(call, arrays, result, workspace=4096, **changes):

@@ -33,8 +33,6 @@ def package_folder(name: str) -> str:
 
 
 def find_nvcc() -> Path | None:
-    if os.environ.get("JAXEXT_CUDA") == "0":
-        return None
     homes = [os.environ.get("CUDA_HOME"), *(f"{folder}/nvidia/cu13" for folder in sys.path)]
     candidates = [f"{home}/bin/nvcc" for home in homes if home]
     for path in [*candidates, shutil.which("nvcc"), "/usr/local/cuda/bin/nvcc"]:
@@ -43,9 +41,17 @@ def find_nvcc() -> Path | None:
             steps = run(path, "--dryrun", "-c", "probe.cu").stderr
             if folder := re.search(r"_HERE_=(.*)", steps):
                 return Path(folder[1]).resolve() / "nvcc"
-    if os.environ.get("JAXEXT_CUDA") == "1":
-        sys.exit("JAXEXT_CUDA=1, but nvcc was not found. Set CUDA_HOME to a CUDA toolkit.")
     return None
+
+
+def why_unusable(nvcc: Path | None) -> str:
+    if os.environ.get("JAXEXT_CUDA") == "0":
+        return "JAXEXT_CUDA=0."
+    if nvcc is None:
+        return "nvcc was not found. Set CUDA_HOME to a CUDA toolkit."
+    # nvcc refuses a C++ compiler that is newer than it knows.
+    trial = run(nvcc, "-x", "cu", "-E", os.devnull, "-o", os.devnull)
+    return f"{nvcc} does not work here: {trial.stderr.strip()}" if trial.returncode else ""
 
 
 def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
@@ -74,6 +80,10 @@ def static_runtime(nvcc: Path) -> str:
 
 def main() -> None:
     nvcc = find_nvcc()
+    if why_no_cuda := why_unusable(nvcc):
+        if os.environ.get("JAXEXT_CUDA") == "1":
+            sys.exit(f"JAXEXT_CUDA=1, but {why_no_cuda}")
+        nvcc = None
     host_flags = f"-Xcompiler={','.join(NVCC_HOST_FLAGS)}"
     config = {
         "python": sys.executable,
@@ -82,6 +92,7 @@ def main() -> None:
         "jaxlib": package_folder("jaxlib"),
         "nanobind": package_folder("nanobind"),
         "cxx_flags": CXX_FLAGS + WARNING_FLAGS,
+        "why_no_cuda": why_no_cuda,
         "nvcc": str(nvcc or ""),
         "nvcc_flags": [*NVCC_FLAGS, host_flags, *architecture_flags(nvcc)] if nvcc else [],
         "cudart": static_runtime(nvcc) if nvcc else "",

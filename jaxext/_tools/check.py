@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     jax.config.update("jax_enable_x64", True)
     cases, devices = list(dict.fromkeys(all_cases()))[:: arguments.every], _devices()
     for device in devices:
-        print(f"{device}: {_backends.describe(device)}")
+        print(f"{device}: {_backends.backend(device)}")
     digest, failures = hashlib.sha256(), 0
     for number, case in enumerate(cases, 1):
         inputs = case.inputs()

@@ -51,7 +51,7 @@ def machine() -> dict[str, Any]:
         "python": platform.python_version(),
         **{name: version for name, version in packages.items() if version},
         "processor": _processor(),
-        "back end": _backends.describe(jax.devices()[0]),
+        "back end": _backends.backend(),
     }
 
 
@@ -133,5 +133,5 @@ def run(arguments: argparse.Namespace) -> int:
     for device in devices:
         problem = _try_on(device)
         failed |= problem is not None
-        print(f"{device}: {_backends.describe(device)}: {problem or 'working'}")
+        print(f"{device}: {_backends.backend(device)}: {problem or 'working'}")
     return int(failed)

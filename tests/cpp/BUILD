@@ -27,19 +27,35 @@ cc_library(
     )
     for name, variant, env in [
         ("cpu_test", "", {}),
-        ("cpu_avx2_test", "", {
-            "JAXEXT_CPU_ISA": "avx2",
-            "JAXEXT_MANY_THREADS": "0",
-        }),
-        ("cpu_baseline_test", "", {
-            "JAXEXT_CPU_ISA": "baseline",
-            "JAXEXT_MANY_THREADS": "0",
-        }),
-        ("cpu_asan_test", "_asan", {"JAXEXT_MANY_THREADS": "0"}),
-        ("cpu_tsan_test", "_tsan", {
-            "JAXEXT_FUZZ_CASES": "200",
-            "JAXEXT_MANY_THREADS": "0",
-        }),
+        (
+            "cpu_avx2_test",
+            "",
+            {
+                "JAXEXT_CPU_ISA": "avx2",
+                "JAXEXT_MANY_THREADS": "0",
+            },
+        ),
+        (
+            "cpu_baseline_test",
+            "",
+            {
+                "JAXEXT_CPU_ISA": "baseline",
+                "JAXEXT_MANY_THREADS": "0",
+            },
+        ),
+        (
+            "cpu_asan_test",
+            "_asan",
+            {"JAXEXT_MANY_THREADS": "0"},
+        ),
+        (
+            "cpu_tsan_test",
+            "_tsan",
+            {
+                "JAXEXT_FUZZ_CASES": "200",
+                "JAXEXT_MANY_THREADS": "0",
+            },
+        ),
     ]
 ]
 

@@ -1,0 +1,41 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-22.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: bash .ci/run
+
+  wheels:
+    runs-on: ubuntu-22.04
+    strategy:
+      matrix:
+        # The wheel built on 3.12 uses the stable ABI, and serves every later Python.
+        python: ["3.11", "3.12"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install build auditwheel patchelf
+      - run: JAXEXT_CUDA=1 python -m build
+      - run: auditwheel repair --wheel-dir wheelhouse dist/*.whl
+      - uses: actions/upload-artifact@v4
+        with:
+          name: jaxext-${{ matrix.python }}
+          path: |
+            wheelhouse/*.whl
+            dist/*.tar.gz

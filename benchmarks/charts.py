@@ -1,0 +1,109 @@
+"""Draws the README's charts and prints the tables of docs/performance.md.
+
+Usage: charts.py RESULTS.json FOLDER, with the output of `python -m jaxext bench --table all`.
+"""
+
+import json
+import statistics
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import matplotlib.pyplot as plt
+import numpy as np
+
+import jaxext
+from jaxext._tools.workloads import DTYPES, OPERATIONS
+
+
+def ratio(result: Any, *peers: str) -> float:
+    seconds = result["seconds"]
+    return min(seconds[peer] for peer in peers if peer in seconds) / seconds["jaxext"]
+
+
+def grouped(results: list[Any], *tables: str) -> dict[tuple[str, str], list[Any]]:
+    groups = defaultdict(list)
+    for result in results:
+        if result["table"] in tables:
+            groups[result["name"], result["operation"]].append(result)
+    return groups
+
+
+def print_tables(results: list[Any]) -> None:
+    def cell(cases: list[Any], *peers: str) -> str:
+        return " / ".join(f"{ratio(case, *peers):.1f}" for case in cases)
+
+    main = grouped(results, "main", "netket")
+    names = list(dict.fromkeys(name for name, _ in main))
+    for peers in (["jax"], ["jax", "numpy", "torch"]):
+        print(f"\n{peers}\n| workload | shape | {' | '.join(OPERATIONS)} |\n|---|---|---|---|---|")
+        for name in names:
+            shape = ", ".join(map(str, main[name, "gather"][0]["shape"]))
+            print(
+                f"| {name} | {shape} | {' | '.join(cell(main[name, op], *peers) for op in OPERATIONS)} |"
+            )
+    print("\n| workload | operation | ms | spread | GB/s | copy, GB/s |\n|---|---|---|---|---|---|")
+    for (name, operation), (first, *_) in grouped(results, "main").items():
+        if operation != "vjp":
+            ours, copy = first["seconds"]["jaxext"], first["seconds"]["copy"]
+            rates = " | ".join(f"{first['bytes'] / seconds / 1e9:.1f}" for seconds in (ours, copy))
+            print(
+                f"| {name} | {operation} | {1e3 * ours:.3g} | {first['spread']['jaxext']:.0%} | {rates} |"
+            )
+    print("\n| workload | operation | dtypes | against JAX |\n|---|---|---|---|")
+    for (name, operation), cases in grouped(results, "reported", "family", "skewed").items():
+        print(
+            f"| {name} | {operation} | {' / '.join(c['dtype'] for c in cases)} | {cell(cases, 'jax')} |"
+        )
+
+
+def draw_speed(report: Any, path: Path) -> None:
+    groups = grouped(report["results"], "main")
+    names = list(dict.fromkeys(name for name, _ in groups))
+    figure, panels = plt.subplots(1, 2, figsize=(10, 3.6), sharey=True, layout="constrained")
+    for panel, operation in zip(panels, ("scatter-add", "gather"), strict=True):
+        for i, dtype in enumerate(DTYPES):
+            ratios = np.array([ratio(groups[name, operation][i], "jax") for name in names])
+            label = f"{dtype}, mean {statistics.geometric_mean(ratios):.1f}x"
+            panel.bar(
+                np.arange(len(names)) + (i - 1) * 0.28, ratios - 1, 0.28, bottom=1, label=label
+            )
+        panel.set(title=operation, yscale="log", ylim=(0.5, 32))
+        panel.set_xticks(range(len(names)), names, rotation=45)
+        panel.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])
+        panel.minorticks_off()
+        panel.axhline(1, color="black", linewidth=0.8)
+        panel.legend()
+    panels[0].set_ylabel("JAX's time over jaxext's")
+    figure.suptitle(
+        f"{report['machine']['processor']}, JAX {report['machine']['jax']}", fontsize=10
+    )
+    figure.savefig(path, dpi=90)
+
+
+def draw_error(path: Path) -> None:
+    """The relative error of sums of uniform numbers in [0, 1), as a root mean square of 8 bins."""
+    sizes, random = 4 ** np.arange(1, 11), np.random.default_rng(0)
+    figure, panels = plt.subplots(1, 2, figsize=(10, 3.2), layout="constrained")
+    for panel, dtype in zip(panels, ("float32", "bfloat16"), strict=True):
+        errors = defaultdict(list)
+        for size in sizes:
+            data, ids = jnp.asarray(random.random((size, 8)), dtype), np.zeros(size, np.int32)
+            exact = np.asarray(data, np.float64).sum(0)
+            for name, module in [("JAX", jax.ops), ("jaxext", jaxext)]:
+                found = np.asarray(module.segment_sum(data, ids, 1), np.float64)
+                errors[name].append(np.sqrt(np.mean((found / exact - 1) ** 2)))
+        for name, curve in errors.items():
+            panel.loglog(sizes, curve, marker="o", label=name)
+        panel.set(title=dtype, xlabel="updates in a bin", ylabel="relative error against float64")
+        panel.legend()
+    figure.savefig(path, dpi=90)
+
+
+report, folder = json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[2])
+print_tables(report["results"])
+draw_speed(report, folder / "speed.png")
+draw_error(folder / "error.png")

@@ -1,0 +1,72 @@
+"""Times NetKet's symmetric models on a 6x6 lattice, with jaxext.enable() off and on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import netket as nk
+
+import jaxext
+from jaxext._tools.timing import compare
+
+SAMPLES = 256
+lattice = nk.graph.Square(6)
+spins = nk.hilbert.Spin(1 / 2, N=lattice.n_nodes, total_sz=0)
+hamiltonian = nk.operator.Heisenberg(spins, lattice).to_jax_operator()
+sampler = nk.sampler.MetropolisExchange(spins, graph=lattice)
+MODELS = {
+    "RBMSymm": nk.models.RBMSymm(lattice.space_group(), alpha=16, param_dtype=complex),
+    "GCNN": nk.models.GCNN(lattice, layers=2, features=4, param_dtype=complex),
+}
+
+
+def stages(model: Any) -> dict[str, Callable[[Any, jax.Array], Any]]:
+    def log_psi(parameters: Any, samples: jax.Array) -> jax.Array:
+        return model.apply({"params": parameters}, samples)
+
+    def jacobian(parameters: Any, samples: jax.Array) -> jax.Array:
+        return nk.jax.jacobian(model.apply, parameters, samples, mode="holomorphic", dense=True)
+
+    gradient = jax.grad(lambda parameters, samples: log_psi(parameters, samples).real.sum())
+    return {"forward": log_psi, "gradient": gradient, "per-sample Jacobian": jacobian}
+
+
+def compiled(stage: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+    """A compiled program stays as it is when jaxext is switched."""
+    program = jax.jit(stage).lower(*args).compile()
+    return lambda: jax.block_until_ready(program(*args))
+
+
+def optimisation_step(model: Any) -> Callable[[], Any]:
+    state = nk.vqs.MCState(sampler, model, n_samples=SAMPLES, seed=0, sampler_seed=0)
+    sr = nk.optimizer.SR(nk.optimizer.qgt.QGTJacobianDense, diag_shift=0.01, holomorphic=True)
+    driver = nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
+
+    def step() -> Any:
+        driver.advance(1)
+        return jax.block_until_ready(state.parameters)
+
+    step()
+    return step
+
+
+def report(model: str, stage: str, off: float, on: float) -> None:
+    print(f"| {model} | {stage} | {1e3 * off:.1f} | {1e3 * on:.1f} | {off / on:.2f}x |", flush=True)
+
+
+print("| model | stage | off, ms | on, ms | gain |\n|---|---|---|---|---|")
+for name, model in MODELS.items():
+    samples = jnp.asarray(spins.random_state(jax.random.key(0), SAMPLES))
+    parameters = model.init(jax.random.key(1), samples)["params"]
+    for stage, function in stages(model).items():
+        calls = {"off": compiled(function, parameters, samples)}
+        with jaxext.enabled():
+            calls["on"] = compiled(function, parameters, samples)
+        report(name, stage, *(timing.median for timing in compare(calls, 2).values()))
+
+    # The driver compiles as it goes, so the two cannot take turns call by call.
+    off = compare({"": optimisation_step(model)}, 2)[""].median
+    with jaxext.enabled():
+        on = compare({"": optimisation_step(model)}, 2)[""].median
+    report(name, "optimisation step", off, on)

@@ -1,0 +1,1 @@
+exports_files(["traps/gradient_loop.py"])

@@ -1,0 +1,36 @@
+"""Sums messages over a graph's edges in bfloat16. Hubs have more terms than bfloat16 can count."""
+
+import timeit
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxext
+
+NODES, EDGES, FEATURES = 20_000, 200_000, 32
+random = np.random.default_rng(0)
+senders = random.integers(NODES, size=EDGES)
+receivers = (random.zipf(1.3, EDGES) - 1) % NODES
+features = jnp.asarray(random.random((NODES, FEATURES)), jnp.bfloat16)
+
+exact = np.zeros((NODES, FEATURES))
+np.add.at(exact, receivers, np.asarray(features, np.float64)[senders])
+
+
+def aggregate(take: Any, segment_sum: Any, features: jax.Array, edges: jax.Array) -> jax.Array:
+    return segment_sum(take(features, edges[0], 0), edges[1], NODES)
+
+
+edges = jnp.stack([senders, receivers])
+for name, *functions in [
+    ("JAX", jnp.take, jax.ops.segment_sum),
+    ("jaxext", jaxext.take, jaxext.segment_sum),
+]:
+    step = partial(jax.jit(partial(aggregate, *functions)), features, edges)
+    error = (abs(np.asarray(step(), np.float64) - exact) / np.maximum(exact, 1)).max()
+    seconds = np.median(timeit.repeat(lambda f=step: f().block_until_ready(), number=1, repeat=15))  # type: ignore[misc]
+    print(f"{name:7} {1e3 * seconds:6.1f} ms, worst relative error against float64 {error:.1e}")
+assert error < 2**-8

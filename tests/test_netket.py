@@ -1,0 +1,53 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import assert_close, calls_in, compiled
+
+import jaxext
+
+nk = pytest.importorskip("netket")
+nn = pytest.importorskip("flax.linen")
+
+LATTICE = nk.graph.Square(3)
+GROUP = LATTICE.space_group()
+SPINS = np.random.default_rng(0).choice([-1.0, 1.0], (5, 1, 9))
+MODELS = {
+    "DenseSymm": lambda: (
+        nk.nn.DenseSymm(GROUP, features=3, mode="matrix", param_dtype=complex),
+        SPINS,
+    ),
+    "DenseSymm-fft": lambda: (
+        nk.nn.DenseSymm(LATTICE, features=3, mode="fft", param_dtype=complex),
+        SPINS,
+    ),
+    "GCNN": lambda: (
+        nk.models.GCNN(LATTICE, layers=2, features=2, param_dtype=complex),
+        SPINS[:, 0],
+    ),
+    "Embed": lambda: (nn.Embed(7, 4, param_dtype=float), np.array([[1, 6, 1], [0, 1, 2]])),
+}
+
+
+@pytest.mark.parametrize("gathers", ["auto", "all"])
+@pytest.mark.parametrize("name", MODELS)
+def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name, gathers):
+    model, inputs = MODELS[name]()
+    variables = model.init(jax.random.key(0), inputs)
+
+    @jax.jit
+    def everything(variables):
+        per_sample = jax.vmap(
+            jax.grad(lambda v, x: jnp.sin(model.apply(v, x[None])).real.sum()), (None, 0)
+        )
+        out, pullback = jax.vjp(lambda v: model.apply(v, inputs), variables)
+        return out, pullback(out), per_sample(variables, inputs)
+
+    expected = everything(variables)
+    assert not calls_in(compiled(everything, variables))
+    with jaxext.enabled(gathers=gathers):
+        assert_close(everything(variables), expected)
+        assert set(calls_in(compiled(everything, variables))) == {
+            "scatter",
+            *["gather"] * (gathers == "all"),
+        }
