@@ -32,32 +32,37 @@ def grouped(results: list[Any], *tables: str) -> dict[tuple[str, str], list[Any]
     return groups
 
 
+def print_row(*cells: Any) -> None:
+    print(f"| {' | '.join(map(str, cells))} |")
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
 def print_tables(results: list[Any]) -> None:
     def cell(cases: list[Any], *peers: str) -> str:
         return " / ".join(f"{ratio(case, *peers):.1f}" for case in cases)
 
     main = grouped(results, "main", "netket")
-    names = list(dict.fromkeys(name for name, _ in main))
     for peers in (["jax"], ["jax", "numpy", "torch"]):
-        print(f"\n{peers}\n| workload | shape | {' | '.join(OPERATIONS)} |\n|---|---|---|---|---|")
-        for name in names:
+        print_header("workload", "outer, n, m, inner", *OPERATIONS)
+        for name in dict.fromkeys(name for name, _ in main):
             shape = ", ".join(map(str, main[name, "gather"][0]["shape"]))
-            print(
-                f"| {name} | {shape} | {' | '.join(cell(main[name, op], *peers) for op in OPERATIONS)} |"
-            )
-    print("\n| workload | operation | ms | spread | GB/s | copy, GB/s |\n|---|---|---|---|---|---|")
+            print_row(name, shape, *(cell(main[name, op], *peers) for op in OPERATIONS))
+    print_header("workload", "operation", "ms", "spread", "GB/s", "copy, GB/s")
     for (name, operation), (first, *_) in grouped(results, "main").items():
         if operation != "vjp":
-            ours, copy = first["seconds"]["jaxext"], first["seconds"]["copy"]
-            rates = " | ".join(f"{first['bytes'] / seconds / 1e9:.1f}" for seconds in (ours, copy))
-            print(
-                f"| {name} | {operation} | {1e3 * ours:.3g} | {first['spread']['jaxext']:.0%} | {rates} |"
+            times = first["seconds"]["jaxext"], first["seconds"]["copy"]
+            rates = [f"{first['bytes'] / seconds / 1e9:.1f}" for seconds in times]
+            print_row(
+                name, operation, f"{1e3 * times[0]:.3g}", f"{first['spread']['jaxext']:.0%}", *rates
             )
-    print("\n| workload | operation | dtypes | against JAX |\n|---|---|---|---|")
-    for (name, operation), cases in grouped(results, "reported", "family", "skewed").items():
-        print(
-            f"| {name} | {operation} | {' / '.join(c['dtype'] for c in cases)} | {cell(cases, 'jax')} |"
-        )
+    print_header("workload", "operation", "dtypes", "against JAX")
+    for key, cases in grouped(results, "reported", "family", "skewed").items():
+        print_row(*key, " / ".join(case["dtype"] for case in cases), cell(cases, "jax"))
 
 
 def draw_speed(report: Any, path: Path) -> None:

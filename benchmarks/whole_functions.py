@@ -20,7 +20,7 @@ def waiting(function: Callable[..., jax.Array], *args: Any) -> Callable[[], Any]
 
 def report(name: str, theirs: Any, ours: Any, *args: Any, jit: bool = True) -> None:
     functions = [jax.jit(f) if jit else f for f in (theirs, ours)]
-    np.testing.assert_allclose(*(f(*args) for f in functions), rtol=1e-4)
+    np.testing.assert_allclose(functions[1](*args), functions[0](*args), rtol=1e-4)
     timings = compare({str(i): waiting(f, *args) for i, f in enumerate(functions)}, 1)
     slow, fast = (1e3 * timing.median for timing in timings.values())
     print(f"| {name} | {slow:.3g} | {fast:.3g} | {slow / fast:.3g}x |", flush=True)

@@ -1,12 +1,12 @@
 """Backprop through a complex `take`, as in the symmetric dense layer of a neural quantum state."""
 
-import timeit
 from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import median_seconds
 
 import jaxext
 
@@ -32,21 +32,36 @@ def lattice_symmetries(side: int) -> np.ndarray:
     return np.array([np.roll(each, shift, (0, 1)).ravel() for each in turned for shift in shifts])
 
 
-def milliseconds(function: Callable[..., jax.Array], *args: jax.Array) -> float:
-    times = timeit.repeat(lambda: function(*args).block_until_ready(), number=1, repeat=30)
-    return 1e3 * float(np.median(times))
+def take_alone(
+    take: Callable[..., jax.Array], kernel: jax.Array, symmetries: jax.Array
+) -> jax.Array:
+    out, pullback = jax.vjp(lambda kernel: take(kernel, symmetries, 2), kernel)
+    return pullback(out)[0]
+
+
+def milliseconds(
+    function: Callable[..., jax.Array], take: Callable[..., jax.Array], *args: jax.Array
+) -> str:
+    compiled = jax.jit(partial(function, take))
+    return f"{1e3 * median_seconds(lambda: compiled(*args)):.3f} ms"
 
 
 def compare(features: int, symmetries: jax.Array, sigma: jax.Array) -> None:
     shape = (features, 1, symmetries.shape[1])
     kernel = jnp.asarray(random.normal(size=shape) + 1j * random.normal(size=shape))
-    ours, theirs = (jax.jit(partial(gradient, take)) for take in (jaxext.take, jnp.take))
     args = kernel, symmetries, sigma
-    difference = abs(ours(*args) - theirs(*args)).max() / abs(theirs(*args)).max()
+    ours, theirs = gradient(jaxext.take, *args), gradient(jnp.take, *args)
+    difference = abs(ours - theirs).max() / abs(theirs).max()
     print(f"  relative difference from JAX: {difference:.1e}")
-    print(f"  layer and gradient: jaxext {milliseconds(ours, *args):.3f} ms", end=", ")
-    print(f"JAX {milliseconds(theirs, *args):.3f} ms")
     assert difference < 1e-12
+
+    alone = [milliseconds(take_alone, take, kernel, symmetries) for take in (jaxext.take, jnp.take)]
+    print(f"  take and its gradient: jaxext {alone[0]}, JAX {alone[1]}")
+    whole = [milliseconds(gradient, take, *args) for take in (jaxext.take, jnp.take)]
+    # XLA fuses its own gather with the einsum's transpose. enable() keeps that, with our scatter.
+    with jaxext.enabled():
+        enabled = milliseconds(gradient, jnp.take, *args)
+    print(f"  the whole layer: jaxext {whole[0]}, JAX {whole[1]}, under enable() {enabled}")
 
 
 print("back end:", jaxext.backend())
@@ -54,5 +69,5 @@ print("4 sites, 2 symmetries")
 compare(2, jnp.asarray([[0, 1, 2, 3], [3, 2, 1, 0]]), jnp.asarray([[[1.0, 1.0, -1.0, -1.0]]]))
 print("10x10 lattice, 800 symmetries")
 compare(
-    16, jnp.asarray(lattice_symmetries(10)), jnp.asarray(random.choice([-1.0, 1.0], (1, 1, 100)))
+    16, jnp.asarray(lattice_symmetries(10)), jnp.asarray(random.choice([-1.0, 1.0], (16, 1, 100)))
 )

@@ -1,6 +1,5 @@
 """Grids complex visibilities, and fits the antennas' gains through the gridding."""
 
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import median_seconds
 
 import jaxext
 
@@ -31,7 +31,7 @@ gradients = []
 for name, at in [("JAX", lambda x: x.at), ("jaxext", jaxext.at)]:
     step = partial(jax.jit(jax.grad(partial(sharpness, at))), gains, cells, antennas, visibilities)
     gradients.append(step())
-    seconds = np.median(timeit.repeat(lambda f=step: f().block_until_ready(), number=1, repeat=15))  # type: ignore[misc]
+    seconds = median_seconds(step)
     print(f"{name:7} gridding and gradient: {1e3 * seconds:.1f} ms")
 difference = abs(gradients[0] - gradients[1]).max() / abs(gradients[0]).max()
 print(f"relative difference: {difference:.1e}")

@@ -1,12 +1,12 @@
 """Sums messages over a graph's edges in bfloat16. Hubs have more terms than bfloat16 can count."""
 
-import timeit
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import median_seconds
 
 import jaxext
 
@@ -25,12 +25,12 @@ def aggregate(take: Any, segment_sum: Any, features: jax.Array, edges: jax.Array
 
 
 edges = jnp.stack([senders, receivers])
-for name, *functions in [
+for name, take, segment_sum in [
     ("JAX", jnp.take, jax.ops.segment_sum),
     ("jaxext", jaxext.take, jaxext.segment_sum),
 ]:
-    step = partial(jax.jit(partial(aggregate, *functions)), features, edges)
+    step = partial(jax.jit(partial(aggregate, take, segment_sum)), features, edges)
     error = (abs(np.asarray(step(), np.float64) - exact) / np.maximum(exact, 1)).max()
-    seconds = np.median(timeit.repeat(lambda f=step: f().block_until_ready(), number=1, repeat=15))  # type: ignore[misc]
+    seconds = median_seconds(step)
     print(f"{name:7} {1e3 * seconds:6.1f} ms, worst relative error against float64 {error:.1e}")
 assert error < 2**-8

@@ -80,12 +80,12 @@ def _narrowed(indices: np.ndarray, n: int | None, name: str) -> np.ndarray:
     low, high = (int(indices.min()), int(indices.max())) if indices.size else (0, 0)
     if low >= limits.min and high <= limits.max:
         return indices.astype(limits.dtype, copy=False)
-    known = isinstance(n, int) and n > 0
-    if known and n > limits.max:  # type: ignore[operator]
+    n = n if isinstance(n, int) else 0
+    if n > limits.max:
         raise ValueError(f"{name} beyond 2**31 need jax.config.update('jax_enable_x64', True)")
     exact = indices.reshape(-1).astype(object)
     fitted = np.clip(exact, limits.min, limits.max)
-    if known:
+    if n:
         fitted = np.where(exact > fitted, fitted - (fitted - exact) % n, fitted)
         fitted = np.where(exact < limits.min, fitted + (exact - fitted) % n, fitted)
     return fitted.astype(limits.dtype).reshape(indices.shape)

@@ -7,7 +7,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 from jax._src import core, dispatch, dtypes, mesh, source_info_util
@@ -18,12 +18,12 @@ from jax._src.lib.mlir import ir
 from jax._src.numpy import indexing
 from jax._src.numpy import util as numpy_util
 
-Aval = core.ShapedArray
-Equation = core.JaxprEqn
-LoweringContext = mlir.LoweringRuleContext
-Primitive = core.Primitive
-Tracer = core.Tracer
-Zero = ad.Zero
+Aval: TypeAlias = core.ShapedArray
+Equation: TypeAlias = core.JaxprEqn
+LoweringContext: TypeAlias = mlir.LoweringRuleContext
+Primitive: TypeAlias = core.Primitive
+Tracer: TypeAlias = core.Tracer
+Zero: TypeAlias = ad.Zero
 
 # Inlines a jitted function as it is traced, so that lowering sees where its operands come from.
 INLINE: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True

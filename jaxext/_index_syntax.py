@@ -66,7 +66,7 @@ def _as_entry(entry: Any) -> Any:
     if not _is_mask(entry):
         check_integers(entry, "index")
     elif isinstance(entry, _compat.Tracer):
-        raise jax.errors.NonConcreteBooleanIndexError(jax.typeof(entry))  # type: ignore[arg-type]
+        raise jax.errors.NonConcreteBooleanIndexError(jax.typeof(entry))
     return entry
 
 
@@ -77,7 +77,8 @@ def split(index: Any, shape: tuple[int, ...]) -> tuple[tuple[Any, ...], list[Any
         raise IndexError(f"too many indices: {len(shape) - spare} for an array of shape {shape}")
     if sum(entry is ... for entry in entries) > 1:
         raise IndexError("an index can have only one ellipsis (`...`)")
-    pattern, arrays, axis = [], [], 0
+    pattern: list[Any] = []
+    arrays, axis = [], 0
     for entry in entries:
         taken = spare if entry is ... else _axes_taken(entry)
         if entry is None or entry is ... or isinstance(entry, _Slice):

@@ -55,7 +55,7 @@ def scatter_along(
 
 def _mask_positions(mask: Any, n: int) -> Any:
     if isinstance(mask, _compat.Tracer):
-        raise jax.errors.NonConcreteBooleanIndexError(jax.typeof(mask))  # type: ignore[arg-type]
+        raise jax.errors.NonConcreteBooleanIndexError(jax.typeof(mask))
     if mask.shape != (n,):
         raise IndexError(f"a boolean mask for an axis of size {n} cannot have shape {mask.shape}")
     return as_index_array(np.flatnonzero(mask))

@@ -63,7 +63,8 @@ def _compiled_take(
 
     def take(a: jax.Array, indices: Any) -> jax.Array:
         a = a.ravel() if axis is None else a
-        if getattr(indices, "dtype", None) == bool:  # As in NumPy, these are 0 and 1, not a mask.
+        # As in NumPy, booleans are 0 and 1 here, not a mask.
+        if not isinstance(indices, Plan) and indices.dtype.kind == "b":
             indices = indices.astype(int)
         index = index_arrays(indices, indexing.mode.write, error=ValueError)
         if a.shape[indexing.axis] == 0 and index[0].size != 0:

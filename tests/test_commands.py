@@ -39,7 +39,7 @@ def test_the_version_is_the_same_everywhere():
 @pytest.mark.parametrize("plugin_first", [True, False])
 def test_the_cuda_plugin_gets_the_handlers_whichever_loads_first(plugin_first):
     """The plugin registers in this way, under this name."""
-    plugin = "xla_client.register_custom_call_handler('CUDA', lambda name, _, *rest: print(name, *rest[:2]))"
+    plugin = "xla_client.register_custom_call_handler('CUDA', lambda n, _, *r: print(n, *r[:2]))"
     steps = [plugin, "import jaxext"][:: 1 if plugin_first else -1]
     printed = run_script(
         "; ".join(["from jaxlib import xla_client", *steps]), JAX_PLATFORMS="cpu"

@@ -7,17 +7,18 @@ WORKER = """
     import sys, jax, numpy as np, jaxext
     from jax.sharding import NamedSharding, PartitionSpec as P
     address, rank = sys.argv[1], int(sys.argv[2])
-    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address, initialization_timeout=120)
+    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
     mesh = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,))
     indices, weights = np.arange(400) % 7, np.arange(400, dtype=np.float32)
 
     def spread(x, spec):
-        return jax.make_array_from_callback(x.shape, NamedSharding(mesh, spec), lambda part: x[part])
+        return jax.make_array_from_callback(x.shape, NamedSharding(mesh, spec), x.__getitem__)
 
     gradient = jax.jit(jax.grad(lambda x, i, w: jaxext.take(x, i) @ w))
-    arguments = spread(np.ones(7, np.float32), P()), spread(indices, P("d")), spread(weights, P("d"))
+    arguments = spread(weights[:7], P()), spread(indices, P("d")), spread(weights, P("d"))
     assert gradient.lower(*arguments).compile().as_text().count(" all-reduce(") == 1
-    np.testing.assert_array_equal(gradient(*arguments).addressable_data(0), np.bincount(indices, weights))
+    found = gradient(*arguments).addressable_data(0)
+    np.testing.assert_array_equal(found, np.bincount(indices, weights))
     print("agreed on", jax.process_count())
 """
 

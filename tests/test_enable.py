@@ -19,26 +19,28 @@ from support import (
 
 import jaxext
 
-I, J = np.array([2, 0, 2, -1, 9]), np.array([1, 1, 1, 0, -2])  # noqa: E741
+IDX, J = np.array([2, 0, 2, -1, 9]), np.array([1, 1, 1, 0, -2])
 WINDOWS = lax.GatherDimensionNumbers((0, 2, 3), (), (2, 0))
 OVERLAPPING = lax.ScatterDimensionNumbers((1, 2), (1,), (0, 1))
 
 PROGRAMS = {
-    "take": lambda x: jnp.take(x, I, 1, fill_value=3),
-    "index": lambda x: x[I],
-    "apart": lambda x: x[I, :, J],
-    "sliced": lambda x: x[1:3, I, ::2],
+    "take": lambda x: jnp.take(x, IDX, 1, fill_value=3),
+    "index": lambda x: x[IDX],
+    "apart": lambda x: x[IDX, :, J],
+    "sliced": lambda x: x[1:3, IDX, ::2],
     "take_along_axis": lambda x: jnp.take_along_axis(
         x, np.argsort(-np.arange(60).reshape(4, 5, 3) % 7, 1), 1
     ),
-    "add": lambda x: x.at[:, I].add(x[:, J], mode="clip"),
-    "subtract": lambda x: x.at[I, J].subtract(x[0, 0]),
+    "add": lambda x: x.at[:, IDX].add(x[:, J], mode="clip"),
+    "subtract": lambda x: x.at[IDX, J].subtract(x[0, 0]),
     "set": lambda x: x.at[J[2:], 1:].set(2 * x[0, 1:]),
     "one_slice": lambda x: x.at[1:, 2].add(x[1:, 0]),
     "max": lambda x: x.at[J].max(x[J + 1]),
-    "segment_sum": lambda x: jax.ops.segment_sum(x, I[1:], 3),
+    "segment_sum": lambda x: jax.ops.segment_sum(x, IDX[1:], 3),
     "vmap": lambda x: jax.vmap(lambda row, i: row.at[i].add(row[i - 1]), (1, 0), 2)(x, J),
-    "scan": lambda x: lax.scan(lambda x, i: (x.at[i].add(x[i - 1]), None), x, np.stack([I, J]))[0],
+    "scan": lambda x: lax.scan(lambda x, i: (x.at[i].add(x[i - 1]), None), x, np.stack([IDX, J]))[
+        0
+    ],
     "windows": lambda x: lax.gather(
         x, np.array([[1, 0], [0, 2], [2, 3]]), WINDOWS, (2, 4, 2), mode="fill", fill_value=1
     ),
@@ -83,7 +85,7 @@ def test_switching_reaches_jitted_functions_and_restores_jax_exactly():
 
 def test_blocks_nest_and_unwind_on_an_exception():
     def runners():
-        return [entry.runner for entry in jaxext.explain(jax.grad(lambda x: x[I].sum()), X)]
+        return [entry.runner for entry in jaxext.explain(jax.grad(lambda x: x[IDX].sum()), X)]
 
     with pytest.raises(KeyError), jaxext.enabled():
         with jaxext.enabled(gathers="all"):
@@ -111,8 +113,8 @@ def test_a_gradient_has_our_bits_and_writes_its_own_zeros():
 
 def test_what_the_kernels_cannot_express_stays_with_jax():
     def program(x, keys):
-        picked = keys.at[J[2:4]].set(keys[I[:2]])
-        return x.at[I].multiply(2), x.at[J[2:]].apply(jnp.sin), jax.random.key_data(picked)
+        picked = keys.at[J[2:4]].set(keys[IDX[:2]])
+        return x.at[IDX].multiply(2), x.at[J[2:]].apply(jnp.sin), jax.random.key_data(picked)
 
     keys = jax.random.split(jax.random.key(0), 4)
     expected = program(jnp.asarray(X), keys)

@@ -1,4 +1,4 @@
-"""Bad input raises while tracing, with JAX's type of exception and a message that names the cause."""
+"""Bad input raises while tracing, with JAX's type of exception and a message naming the cause."""
 
 import jax
 import jax.numpy as jnp
@@ -8,56 +8,68 @@ import pytest
 import jaxext
 from jaxext import at
 
-X, I = np.ones((3, 4)), np.array([0, 1])  # noqa: E741
+X, IDX = np.ones((3, 4)), np.array([0, 1])
 
 # Our call, what the message says, and JAX's call or else the exception.
 CASES = [
     (
-        lambda x: jaxext.take(x, I * 1.0),
+        lambda x: jaxext.take(x, IDX * 1.0),
         "integer dtype.*float.*astype",
-        lambda x: jnp.take(x, I * 1.0),
+        lambda x: jnp.take(x, IDX * 1.0),
     ),
     (
-        lambda x: jaxext.take(x, I, 2),
+        lambda x: jaxext.take(x, IDX, 2),
         "axis 2 is out of bounds.*-2 to 1",
-        lambda x: jnp.take(x, I, 2),
+        lambda x: jnp.take(x, IDX, 2),
     ),
-    (lambda x: jaxext.take(x, I, 1.0), "axis must be an integer", lambda x: jnp.take(x, I, 1.0)),
     (
-        lambda x: jaxext.take(x, I, mode="drop"),
+        lambda x: jaxext.take(x, IDX, 1.0),
+        "axis must be an integer",
+        lambda x: jnp.take(x, IDX, 1.0),
+    ),
+    (
+        lambda x: jaxext.take(x, IDX, mode="drop"),
         "'clip'.*got 'drop'",
-        lambda x: jnp.take(x, I, mode="drop"),
+        lambda x: jnp.take(x, IDX, mode="drop"),
     ),
-    (lambda x: jaxext.take(x, I, mode="raise"), "'raise'", lambda x: jnp.take(x, I, mode="raise")),
-    (lambda x: jaxext.take(x[:0], I, 0), "empty", lambda x: jnp.take(x[:0], I, 0)),
     (
-        lambda x: jaxext.take(x, I, fill_value=I),
-        "fill_value",
-        lambda x: jnp.take(x, I, fill_value=I),
+        lambda x: jaxext.take(x, IDX, mode="raise"),
+        "'raise'",
+        lambda x: jnp.take(x, IDX, mode="raise"),
     ),
-    (lambda x: jaxext.take(x, I, fill_value=x[0, 0]), "fill_value must be known", TypeError),
+    (lambda x: jaxext.take(x[:0], IDX, 0), "empty", lambda x: jnp.take(x[:0], IDX, 0)),
+    (
+        lambda x: jaxext.take(x, IDX, fill_value=IDX),
+        "fill_value",
+        lambda x: jnp.take(x, IDX, fill_value=IDX),
+    ),
+    (lambda x: jaxext.take(x, IDX, fill_value=x[0, 0]), "fill_value must be known", TypeError),
     (lambda x: jaxext.take(x, [[0], [1, 2]]), "rectangular", ValueError),
     (lambda x: jaxext.take(x, None), "integers, but got None", TypeError),
     (lambda x: jaxext.take(x, "0"), "integers", TypeError),
-    (lambda x: jaxext.take("x", I), "a must be an array", lambda x: jnp.take("x", I)),
-    (lambda x: jaxext.take(jax.random.split(jax.random.key(0)), I), "key_data", TypeError),
-    (lambda x: jaxext.take(x, jaxext.plan(I, 3), 1), "size 3, not of size 4", ValueError),
-    (lambda x: at(x)[jaxext.plan(I, 4), I].get(), "plan", ValueError),
-    (lambda x: jaxext.plan(I * 1.0, 3), "integer dtype", TypeError),
-    (lambda x: jaxext.plan(I, -1), "n must be", ValueError),
-    (lambda x: jaxext.scatter_add(x, I * 1.0, 1), "integer dtype", lambda x: x.at[I * 1.0].add(1)),
-    (lambda x: jaxext.scatter_add(x, I, x), r"\(3, 4\).*\(2, 4\)", lambda x: x.at[I].add(x)),
-    (lambda x: jaxext.scatter_add(x, I, 1, -3), "axis -3", ValueError),
+    (lambda x: jaxext.take("x", IDX), "a must be an array", lambda x: jnp.take("x", IDX)),
+    (lambda x: jaxext.take(jax.random.split(jax.random.key(0)), IDX), "key_data", TypeError),
+    (lambda x: jaxext.take(x, jaxext.plan(IDX, 3), 1), "size 3, not of size 4", ValueError),
+    (lambda x: at(x)[jaxext.plan(IDX, 4), IDX].get(), "plan", ValueError),
+    (lambda x: jaxext.plan(IDX * 1.0, 3), "integer dtype", TypeError),
+    (lambda x: jaxext.plan(IDX, -1), "n must be", ValueError),
     (
-        lambda x: jaxext.scatter_add(x, I, 1, mode="wrap"),
-        "got 'wrap'",
-        lambda x: x.at[I].add(1, mode="wrap"),
+        lambda x: jaxext.scatter_add(x, IDX * 1.0, 1),
+        "integer dtype",
+        lambda x: x.at[IDX * 1.0].add(1),
     ),
-    (lambda x: jaxext.scatter_add(x, I > 0, 1), "mask", lambda x: x.at[I > 0].add(1)),
+    (lambda x: jaxext.scatter_add(x, IDX, x), r"\(3, 4\).*\(2, 4\)", lambda x: x.at[IDX].add(x)),
+    (lambda x: jaxext.scatter_add(x, IDX, 1, -3), "axis -3", ValueError),
     (
-        lambda x: jaxext.take_along_axis(x, I, 0),
+        lambda x: jaxext.scatter_add(x, IDX, 1, mode="wrap"),
+        "got 'wrap'",
+        lambda x: x.at[IDX].add(1, mode="wrap"),
+    ),
+    (lambda x: jaxext.scatter_add(x, IDX > 0, 1), "mask", lambda x: x.at[IDX > 0].add(1)),
+    (
+        lambda x: jaxext.take_along_axis(x, IDX, 0),
         "dimensions",
-        lambda x: jnp.take_along_axis(x, I, 0),
+        lambda x: jnp.take_along_axis(x, IDX, 0),
     ),
     (lambda x: jaxext.take_along_axis(x, x), "integer dtype", lambda x: jnp.take_along_axis(x, x)),
     (lambda x: at(x)[0, 0, 0].get(), "too many indices", lambda x: x[0, 0, 0]),
@@ -66,24 +78,32 @@ CASES = [
     (lambda x: at(x)[1.0:].get(), "bounds must be integers", lambda x: x[1.0:]),
     (lambda x: at(x)[{}].get(), "an index must be", lambda x: x[{}]),
     (lambda x: at(x)[x > 0].get(), "concrete", lambda x: x[x > 0]),
-    (lambda x: at(x)[I > 0].set(1), r"mask of shape \(2,\)", lambda x: x.at[I > 0].set(1)),
+    (lambda x: at(x)[IDX > 0].set(1), r"mask of shape \(2,\)", lambda x: x.at[IDX > 0].set(1)),
     (lambda x: at(x)[: x.argmax()].get(), "prefix", lambda x: x[: x.argmax()]),
-    (lambda x: at(x)[I, np.arange(3)].get(), "broadcast", lambda x: x[I, np.arange(3)]),
-    (lambda x: at(x)[I, I].add(x), "broadcast", lambda x: x.at[I, I].add(x)),
-    (lambda x: at(x > 0)[I].subtract(True), "bool", lambda x: (x > 0).at[I].subtract(True)),
-    (lambda x: jaxext.scatter_add(x > 0, I, True), "bool", lambda x: (x > 0).at[I].add(True)),
-    (lambda x: jaxext.segment_sum(I > 0, I, 2), "bool", lambda x: jax.ops.segment_sum(I > 0, I, 2)),
+    (lambda x: at(x)[IDX, np.arange(3)].get(), "broadcast", lambda x: x[IDX, np.arange(3)]),
+    (lambda x: at(x)[IDX, IDX].add(x), "broadcast", lambda x: x.at[IDX, IDX].add(x)),
+    (lambda x: at(x > 0)[IDX].subtract(True), "bool", lambda x: (x > 0).at[IDX].subtract(True)),
+    (lambda x: jaxext.scatter_add(x > 0, IDX, True), "bool", lambda x: (x > 0).at[IDX].add(True)),
     (
-        lambda x: jaxext.segment_sum(x, I, 2),
+        lambda x: jaxext.segment_sum(IDX > 0, IDX, 2),
+        "bool",
+        lambda x: jax.ops.segment_sum(IDX > 0, IDX, 2),
+    ),
+    (
+        lambda x: jaxext.segment_sum(x, IDX, 2),
         "data of shape",
-        lambda x: jax.ops.segment_sum(x, I, 2),
+        lambda x: jax.ops.segment_sum(x, IDX, 2),
     ),
     (
         lambda x: jaxext.segment_sum(x, x[:, 0], 2),
         "segment_ids",
         lambda x: jax.ops.segment_sum(x, x[:, 0], 2),
     ),
-    (lambda x: jaxext.segment_max(x, I, -1), "negative", lambda x: jax.ops.segment_max(x, I, -1)),
+    (
+        lambda x: jaxext.segment_max(x, IDX, -1),
+        "negative",
+        lambda x: jax.ops.segment_max(x, IDX, -1),
+    ),
     (
         lambda x: jaxext.segment_sum(x, x.argmax(1)),
         "num_segments",
@@ -94,7 +114,7 @@ CASES = [
     (lambda x: jaxext.min(x, ties="last"), "'split' or 'first'", ValueError),
     (lambda x: jaxext.prefix(x, x[0, 0]), r"length\.astype\(int\)", TypeError),
     (lambda x: jaxext.window(x, 1.0, 2), r"start\.astype\(int\)", TypeError),
-    (lambda x: jaxext.window(x, I, 2), "one integer", TypeError),
+    (lambda x: jaxext.window(x, IDX, 2), "one integer", TypeError),
     (lambda x: jaxext.window(x, 0, x.argmax()), "length=", TypeError),
     (lambda x: jaxext.trace(x, 0, 1, -1), "must differ", lambda x: jnp.trace(x, 0, 1, -1)),
     (lambda x: jaxext.trace(x[0]), "axis2 1 is out", lambda x: jnp.trace(x[0])),
@@ -117,4 +137,4 @@ def test_bad_input(ours, message, expected):
 
 def test_nested_lists_that_differ_in_length():
     with pytest.raises(TypeError, match="updates must be an array"):
-        jaxext.scatter_add(jnp.ones(2), I, [[1], [1, 2]])
+        jaxext.scatter_add(jnp.ones(2), IDX, [[1], [1, 2]])

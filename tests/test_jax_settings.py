@@ -10,7 +10,7 @@ from support import assert_close, run_script
 
 import jaxext
 
-X, I = np.arange(1, 17, dtype=np.float32).reshape(4, 4) / 16, np.array([3, 1, 3], np.int16)  # noqa: E741
+X, IDX = np.arange(1, 17, dtype=np.float32).reshape(4, 4) / 16, np.array([3, 1, 3], np.int16)
 
 
 def everything(x, i):
@@ -46,12 +46,14 @@ SETTINGS = {
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_settings_change_nothing(name):
-    expected = jax.jit(jax.value_and_grad(everything))(X, I)
+    expected = jax.jit(jax.value_and_grad(everything))(X, IDX)
     with contextlib.ExitStack() as stack:
         for setting in SETTINGS[name]():
             stack.enter_context(setting)
         assert_close(
-            jax.jit(jax.value_and_grad(everything))(jnp.asarray(X), jnp.asarray(I)), expected, 1e-5
+            jax.jit(jax.value_and_grad(everything))(jnp.asarray(X), jnp.asarray(IDX)),
+            expected,
+            1e-5,
         )
 
 
@@ -62,7 +64,7 @@ def test_debug_nans_catches_a_filled_index():
 
 def test_strict_promotion_refuses_mixed_dtypes_as_jax_does():
     with jax.numpy_dtype_promotion("strict"), pytest.raises(ValueError, match="promotion"):
-        jaxext.scatter_add(X, I, np.float16(1))
+        jaxext.scatter_add(X, IDX, np.float16(1))
 
 
 def test_eval_shape():
@@ -74,7 +76,7 @@ def test_eval_shape():
 def test_a_donated_operand_is_updated_in_place():
     x = jnp.zeros(1000) + 1
     address = x.unsafe_buffer_pointer()
-    result = jax.jit(lambda x: jaxext.scatter_add(x, I, 1.0), donate_argnums=0)(x)
+    result = jax.jit(lambda x: jaxext.scatter_add(x, IDX, 1.0), donate_argnums=0)(x)
     assert x.is_deleted() and result.unsafe_buffer_pointer() == address
     assert result[:4].tolist() == [1, 2, 1, 3]
 

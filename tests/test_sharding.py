@@ -15,7 +15,7 @@ import jaxext
 
 random = np.random.default_rng(0)
 X, U = values(random, (4, 8, 12), "complex128"), values(random, (4, 16, 3, 12), "complex128")
-I = random.integers(-9, 9, (16, 3))  # noqa: E741
+IDX = random.integers(-9, 9, (16, 3))
 KINDS = {"automatic": AxisType.Auto, "explicit": AxisType.Explicit}
 
 
@@ -48,7 +48,7 @@ def forward_and_backward(at):
 
 
 OURS, THEIRS = forward_and_backward(jaxext.at), forward_and_backward(lambda x: x.at)
-EXPECTED = jax.jit(THEIRS)(X, I, U)
+EXPECTED = jax.jit(THEIRS)(X, IDX, U)
 UNRELATED_AXES = {
     "outer": (P("d"), P(), P("d")),
     "inner": (P(None, None, "d"), P(), P(None, None, None, "d")),
@@ -61,7 +61,10 @@ UNRELATED_AXES = {
 def test_outer_and_inner_need_no_communication(through, kind, axis):
     with jaxext.enabled(gathers="all") if through == "enable" else contextlib.nullcontext():
         result, collectives = run(
-            THEIRS if through == "enable" else OURS, mesh_of(kind), (X, I, U), UNRELATED_AXES[axis]
+            THEIRS if through == "enable" else OURS,
+            mesh_of(kind),
+            (X, IDX, U),
+            UNRELATED_AXES[axis],
         )
     assert_same(result, EXPECTED)
     assert collectives == []
@@ -71,7 +74,7 @@ def test_outer_and_inner_need_no_communication(through, kind, axis):
 @pytest.mark.parametrize("set_mesh", [True, False])
 def test_two_mesh_axes_and_the_second_of_two_outer_axes(kind, set_mesh):
     mesh = mesh_of(kind, (2, 2), ("a", "b"))
-    arrays = np.stack([X] * 3), I, np.stack([U] * 3)
+    arrays = np.stack([X] * 3), IDX, np.stack([U] * 3)
     specs = P(None, "a", None, "b"), P(), P(None, "a", None, None, "b")
     result, collectives = run(jax.vmap(OURS, (0, None, 0)), mesh, arrays, specs, set_mesh)
     assert_same(
@@ -82,7 +85,7 @@ def test_two_mesh_axes_and_the_second_of_two_outer_axes(kind, set_mesh):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_batch_needs_no_communication(kind):
-    arrays = np.stack([X] * 4), np.stack([I + k for k in range(4)]), np.stack([U] * 4)
+    arrays = np.stack([X] * 4), np.stack([IDX + k for k in range(4)]), np.stack([U] * 4)
     result, collectives = run(jax.vmap(OURS), mesh_of(kind), arrays, [P("d")] * 3)
     assert_same(result, jax.jit(jax.vmap(THEIRS))(*arrays))
     assert collectives == []
@@ -93,7 +96,7 @@ def test_sharded_indices_gather_locally_and_scatter_with_one_all_reduce(kind):
     specs, mesh = (P(), P("d"), P(None, "d")), mesh_of(kind)
     for part, wanted in enumerate([[], ["all-reduce"], ["all-reduce"], []]):
         result, collectives = run(
-            lambda *arrays, part=part: OURS(*arrays)[part], mesh, (X, I, U), specs
+            lambda *arrays, part=part: OURS(*arrays)[part], mesh, (X, IDX, U), specs
         )
         assert_same(result, EXPECTED[part])
         assert collectives == wanted
@@ -103,7 +106,7 @@ def test_sharded_indices_under_enable():
     with jaxext.enabled():
         function = lambda x, i, u: x.at[:, i].add(u)  # noqa: E731
         result, collectives = run(
-            function, mesh_of("automatic"), (X, I, U), (P(), P("d"), P(None, "d")), False
+            function, mesh_of("automatic"), (X, IDX, U), (P(), P("d"), P(None, "d")), False
         )
     assert_same(result, EXPECTED[2])
     assert collectives == ["all-reduce"]
@@ -114,7 +117,7 @@ def test_sharded_indices_under_enable():
     "specs", [(P(None, "d"), P(), P()), (P(None, "d"), P("d"), P(None, "d"))], ids=str
 )
 def test_an_operand_sharded_along_the_indexed_axis_is_correct(kind, specs):
-    assert_same(run(OURS, mesh_of(kind), (X, I, U), specs)[0], EXPECTED)
+    assert_same(run(OURS, mesh_of(kind), (X, IDX, U), specs)[0], EXPECTED)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -135,7 +138,7 @@ def test_the_other_operations_and_their_gradients(kind, specs):
 
         return jax.value_and_grad(loss, (0, 1))(x, u)
 
-    arrays = X.real, I, U.real
+    arrays = X.real, IDX, U.real
     assert_close(run(function, mesh_of(kind), arrays, specs)[0], jax.jit(function)(*arrays))
 
 
@@ -156,8 +159,8 @@ def test_a_size_that_the_mesh_does_not_divide():
             x, i, jax.lax.with_sharding_constraint(u[:, :15], P(None, "d")), 1
         )
 
-    result, _ = run(function, mesh_of("automatic"), (X, I, U), (P(), P("d"), P(None, "d")))
-    assert_same(result, jnp.asarray(X).at[:, I[:15]].add(U[:, :15]))
+    result, _ = run(function, mesh_of("automatic"), (X, IDX, U), (P(), P("d"), P(None, "d")))
+    assert_same(result, jnp.asarray(X).at[:, IDX[:15]].add(U[:, :15]))
 
 
 def test_sharding_outer_keeps_the_bits():
@@ -179,7 +182,9 @@ def test_shard_map_over_outer_or_inner(axis, manual):
         out_specs=(u_spec, (x_spec,), x_spec, (x_spec, u_spec)),
         axis_names=manual,
     )
-    result, collectives = run(mapped, mesh_of("automatic", (2, 2), ("d", "rest")), (X, I, U), specs)
+    result, collectives = run(
+        mapped, mesh_of("automatic", (2, 2), ("d", "rest")), (X, IDX, U), specs
+    )
     assert_same(result, EXPECTED)
     assert collectives == []
 
@@ -195,14 +200,14 @@ def test_shard_map_over_indices(kind):
         taken, pullback = jax.vjp(lambda x: take(x, i), x)
         return taken, pullback(u)
 
-    result, collectives = run(function, mesh_of(kind), (X, I, U), specs)
+    result, collectives = run(function, mesh_of(kind), (X, IDX, U), specs)
     assert_same(result, EXPECTED[:2])
     assert collectives == ["all-reduce"]
 
 
 def test_out_sharding_and_eager_calls():
     with jax.set_mesh(mesh_of("explicit")):
-        x, i = jax.device_put(X, P(None, "d")), jax.device_put(I % 4, P("d"))
+        x, i = jax.device_put(X, P(None, "d")), jax.device_put(IDX % 4, P("d"))
         results = [
             jaxext.take(x, i, 1, out_sharding=P("d")),
             jaxext.scatter_add(x, i, 1, 1, out_sharding=P("d")),
@@ -211,7 +216,7 @@ def test_out_sharding_and_eager_calls():
             jaxext.segment_sum(i, i[:, 0], 4, out_sharding=P("d")),
         ]
     assert [result.sharding.spec[0] for result in results] == ["d"] * 5
-    x, i = jnp.asarray(X), I % 4
+    x, i = jnp.asarray(X), IDX % 4
     assert_same(
         results,
         [

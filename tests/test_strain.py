@@ -75,7 +75,7 @@ GOOD = {
     "wrap_negative": True,
     "out_of_range": np.int32(0),
 }
-X, I, PLAN = (
+X, IDX, PLAN = (
     np.ones((4, 2), np.float32),
     np.arange(3, dtype=np.int32),
     np.arange(3, dtype=np.uint32),
@@ -100,38 +100,38 @@ def raw_call(call, arrays, result, workspace=4096, **changes):
 @pytest.mark.parametrize(
     ("call", "arrays", "result", "changes", "message"),
     [
-        ("gather", (X, I), X, {}, r"values of shape \(4, 2\) do not fit"),
-        ("gather", (X, I), X[:3, 0], {}, "do not fit"),
-        ("gather", (X, I), X[:3].astype(np.float64), {}, "same dtype"),
-        ("gather", (X, I.astype(np.float32)), X[:3], {}, "indices must be int32"),
-        ("gather", (X, I.astype(np.int8)), X[:3], {}, "indices must be int32"),
-        ("gather", (X.astype(jnp.int4), I), X[:3].astype(jnp.int4), {}, "dtype of the values"),
-        ("gather", (X, I), X[:3], {"axis": np.int32(2)}, "axis 2 and span 1 do not fit"),
-        ("gather", (X, I), X[:3], {"batch_rank": np.int32(-1)}, "batch_rank -1"),
-        ("gather", (X, I), X[:3], {"out_of_range": np.int32(7)}, "out_of_range must be"),
-        ("gather", (X, I), X[:3], {"span": np.int32(2**31 - 1)}, "do not fit"),
-        ("gather", (X, I), X[:3], {"axis": None}, "attribute axis"),
+        ("gather", (X, IDX), X, {}, r"values of shape \(4, 2\) do not fit"),
+        ("gather", (X, IDX), X[:3, 0], {}, "do not fit"),
+        ("gather", (X, IDX), X[:3].astype(np.float64), {}, "same dtype"),
+        ("gather", (X, IDX.astype(np.float32)), X[:3], {}, "indices must be int32"),
+        ("gather", (X, IDX.astype(np.int8)), X[:3], {}, "indices must be int32"),
+        ("gather", (X.astype(jnp.int4), IDX), X[:3].astype(jnp.int4), {}, "dtype of the values"),
+        ("gather", (X, IDX), X[:3], {"axis": np.int32(2)}, "axis 2 and span 1 do not fit"),
+        ("gather", (X, IDX), X[:3], {"batch_rank": np.int32(-1)}, "batch_rank -1"),
+        ("gather", (X, IDX), X[:3], {"out_of_range": np.int32(7)}, "out_of_range must be"),
+        ("gather", (X, IDX), X[:3], {"span": np.int32(2**31 - 1)}, "do not fit"),
+        ("gather", (X, IDX), X[:3], {"axis": None}, "attribute axis"),
         ("gather", (X,), X[:3], {}, "(?i)number of arguments"),
-        ("scatter", (X, I), X, {}, "do not fit"),
-        ("scatter", (X[:3], I, X[:2]), X, {}, "operand must have"),
-        ("scatter", (X[:3], I, X), X, {"op": np.int32(4)}, "op must be"),
-        ("scatter", (X[:3], I, PLAN, PLAN[:2]), X, {}, "plan's arrays"),
-        ("scatter", (X[:3], I, X, PLAN, PLAN, PLAN), X, {}, "at most five"),
+        ("scatter", (X, IDX), X, {}, "do not fit"),
+        ("scatter", (X[:3], IDX, X[:2]), X, {}, "operand must have"),
+        ("scatter", (X[:3], IDX, X), X, {"op": np.int32(4)}, "op must be"),
+        ("scatter", (X[:3], IDX, PLAN, PLAN[:2]), X, {}, "plan's arrays"),
+        ("scatter", (X[:3], IDX, X, PLAN, PLAN, PLAN), X, {}, "at most five"),
     ],
 )
 def test_custom_calls_refuse_what_does_not_fit(call, arrays, result, changes, message):
     with pytest.raises((RuntimeError, ValueError), match=message):
         raw_call(call, arrays, result, **changes)
-    assert raw_call("scatter", (X[:3], I, X), X).sum() == 14
+    assert raw_call("scatter", (X[:3], IDX, X), X).sum() == 14
 
 
 @pytest.mark.skipif(
     not EMULATED and jax.default_backend() == "cpu", reason="only CUDA has a workspace"
 )
 def test_a_workspace_one_byte_short_is_refused():
-    assert raw_call("scatter", (X[:3], I), X, workspace=20 * 3 + 1024).sum() == 6
+    assert raw_call("scatter", (X[:3], IDX), X, workspace=20 * 3 + 1024).sum() == 6
     with pytest.raises((RuntimeError, ValueError), match="workspace is smaller"):
-        raw_call("scatter", (X[:3], I), X, workspace=20 * 3 + 1023)
+        raw_call("scatter", (X[:3], IDX), X, workspace=20 * 3 + 1023)
 
 
 huge = pytest.mark.skipif(

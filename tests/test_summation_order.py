@@ -115,14 +115,15 @@ def test_true_hints_keep_the_bits_when_wrapping_or_clipping_spoils_them(mode, hi
 @pytest.mark.parametrize("threads", [1, 3, 32])
 def test_any_size_of_thread_pool_gives_the_same_bits(threads):
     script = """
-        import os, jax, numpy as np, jaxext
+        import glob, jax, numpy as np, jaxext
         from jaxext._tools import reference
         random = np.random.default_rng(0)
-        for outer, n, m, inner in [(1, 1, 300000, 1), (1, 50, 300000, 1), (16, 9, 40000, 1), (1, 9000, 9000, 32)]:
+        shapes = (1, 1, 300000, 1), (1, 50, 300000, 1), (16, 9, 40000, 1), (1, 9000, 9000, 32)
+        for outer, n, m, inner in shapes:
             x, u = (random.normal(size=(outer, rows, inner)).astype("f4") for rows in (n, m))
             i = random.integers(n, size=m)
             assert np.array_equal(jaxext.scatter_add(x, i, u, 1), reference.scatter("add", x, i, u))
-        names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+        names = [open(file).read() for file in glob.glob("/proc/self/task/*/comm")]
         print(sum("XLAEigen" in name for name in names))
     """
     assert int(run_script(script, NPROC=str(threads), JAX_PLATFORMS="cpu").stdout) == threads

@@ -33,7 +33,7 @@ def gather(
     call = jax.ffi.ffi_lowering(_backends.target(backend, "gather"))
     attributes = _attributes(indexing, indexing.mode.read)
     ctx = ctx.replace(avals_in=ctx.avals_in[:2])
-    return call(ctx, *values[:2], fill_low=low, fill_high=high, **attributes)[0]  # type: ignore[index]
+    return call(ctx, *values[:2], fill_low=low, fill_high=high, **attributes)[0]
 
 
 def scatter(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, op: Op) -> Any:
@@ -71,7 +71,7 @@ def _scatter(
     )
     attributes = _attributes(indexing, indexing.mode.write)
     hints = {"sorted": indexing.sorted, "unique": indexing.unique}
-    return call(ctx, *values, op=np.int32(op), **hints, **attributes)[0]  # type: ignore[index]
+    return call(ctx, *values, op=np.int32(op), **hints, **attributes)[0]
 
 
 def _count(indices: Aval, indexing: Indexing) -> int:

@@ -27,7 +27,7 @@ def _lower(
     if _compat.spans_devices(ctx):
         result = partitioning.lower(primitive, ctx, values, params)
     else:
-        call = {
+        call: Any = {
             gather_p: custom_calls.gather,
             scatter_p: custom_calls.scatter,
             bin_sum_p: custom_calls.bin_sum,
@@ -37,7 +37,11 @@ def _lower(
 
 
 def register() -> None:
-    plain = {gather_p: fallback.gather, scatter_p: fallback.scatter, bin_sum_p: fallback.bin_sum}
+    plain: dict[Any, Any] = {
+        gather_p: fallback.gather,
+        scatter_p: fallback.scatter,
+        bin_sum_p: fallback.bin_sum,
+    }
     for primitive, function in plain.items():
         rules = {platform: partial(_lower, primitive, platform) for platform in ("cpu", "cuda")}
         _compat.set_lowering(primitive, rules, _compat.lower_fun(function, multiple_results=False))

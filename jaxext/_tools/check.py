@@ -16,7 +16,7 @@ from jaxext._tools.check_cases import Case, all_cases
 from jaxext._tools.reference import canonical_bits
 
 # Of all results of a full run, on any machine.
-DIGEST = "0"
+DIGEST = "3e5f140f1585db93"
 _THREADS = 4
 
 

@@ -64,7 +64,7 @@ def diagnose_cuda(report: CudaReport, has_plugin: bool, jax_sees_gpu: bool) -> t
     if report.driver_version // 1000 < major or error == "cudaErrorInsufficientDriver":
         return True, (
             f"the driver is too old: it supports CUDA {report.driver_version // 1000}, and this "
-            f"build needs CUDA {major}. Install driver {_LEAST_DRIVER.get(major, 'of that release')}"
+            f"build needs CUDA {major}. Install driver {_LEAST_DRIVER.get(major, 'to match')}"
             " or later, or reinstall jaxext from source with CUDA_HOME set to an older toolkit."
         )
     if error == "cudaErrorNoDevice":
@@ -106,7 +106,9 @@ def _cuda_status(jax_sees_gpu: bool) -> tuple[bool, str]:
 
 def _try_on(device: Any) -> str | None:
     try:
-        total = jaxext.scatter_add(jax.device_put(np.float32([0, 1]), device), [1, 1], 2.0)
+        total = jaxext.scatter_add(
+            jax.device_put(np.arange(2, dtype=np.float32), device), [1, 1], 2.0
+        )
         return None if total.tolist() == [0, 5] else f"a trial scatter gave {total}, not [0, 5]"
     except RuntimeError as error:
         return f"a trial scatter failed: {error}"

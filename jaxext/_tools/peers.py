@@ -1,4 +1,4 @@
-"""The libraries that the benchmark times. Each turns a case into a call that waits for its result."""
+"""The libraries that are timed. Each turns a case into a call that waits for its result."""
 
 import contextlib
 import importlib

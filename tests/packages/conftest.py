@@ -1,0 +1,121 @@
+"""Builds the distributions and installs them in clean environments. Run by tools/test-packages."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
+OLDEST, NEWEST = "0.10.2", "0.12.1"
+
+
+def run(*command, cwd, **settings):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(
+        [str(part) for part in command],
+        cwd=cwd,
+        env=environment | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    return done.stdout + done.stderr
+
+
+class Environment:
+    """A new virtual environment, whose commands run far from the checkout."""
+
+    def __init__(self, folder, python, *requirements):
+        self.folder, self.python = folder, folder / "venv/bin/python"
+        run("uv", "venv", "--python", TOOLS / f"python{python}/bin/python", "venv", cwd=folder)
+        self.install(*requirements)
+
+    def install(self, *requirements):
+        run("uv", "pip", "install", "--python", self.python, *requirements, cwd=self.folder)
+
+    def run(self, *arguments, **settings):
+        return run(self.python, *arguments, cwd=self.folder, **settings)
+
+    def compiler_cache(self):
+        """Builds share objects if their relative paths are the same."""
+        return {
+            "CCACHE_BASEDIR": str(self.folder.parent),
+            "CCACHE_DIR": str(self.folder.parent.parent / "ccache"),
+            "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+            "SKBUILD_BUILD_DIR": "build/wheel",
+            "TMPDIR": str(self.folder),
+        }
+
+    def build(self, source, *command, **settings):
+        pip = ["-m", "pip", *command, "--verbose", "--no-cache-dir"]
+        return self.run(*pip, source, **self.compiler_cache(), **settings)
+
+
+@pytest.fixture(scope="session")
+def environment(tmp_path_factory):
+    return lambda *arguments: Environment(tmp_path_factory.mktemp("environment"), *arguments)
+
+
+@pytest.fixture(scope="session")
+def snapshot(tmp_path_factory):
+    """A git repository of the working tree as it stands."""
+    folder = tmp_path_factory.mktemp("snapshot")
+    run("git", "init", "--quiet", cwd=folder)
+    git = ["git", f"--git-dir={folder}/.git", f"--work-tree={ROOT}"]
+    run(*git, "add", "--all", cwd=ROOT)
+    run(
+        *git,
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test",
+        "commit",
+        "--quiet",
+        "-m",
+        "Test",
+        cwd=ROOT,
+    )
+    run("git", "checkout", ".", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sdist(snapshot, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    run(
+        "python",
+        "-m",
+        "build",
+        "--sdist",
+        "--installer",
+        "uv",
+        "--outdir",
+        folder,
+        snapshot,
+        cwd=folder,
+    )
+    return next(folder.glob("*.tar.gz"))
+
+
+def with_wheel(environment, sdist, **settings):
+    environment.build(sdist, "wheel", "--no-deps", "--wheel-dir", environment.folder, **settings)
+    (environment.wheel,) = environment.folder.glob("jaxext-*.whl")
+    environment.install(environment.wheel)
+    return environment
+
+
+@pytest.fixture(scope="session")
+def newest(environment, sdist):
+    """The stable-ABI wheel, built as a user's would be, with the newest JAX."""
+    extras = ["pip", "pytest", "flatbuffers", "netket==3.23.0", "matplotlib", "pybind11"]
+    return with_wheel(environment("3.13", f"jax=={NEWEST}", *extras), sdist, JAXEXT_CUDA="1")
+
+
+@pytest.fixture(scope="session")
+def oldest(environment, sdist):
+    """The wheel for Python 3.11, with the oldest JAX. Code for one card keeps the build short."""
+    return with_wheel(
+        environment("3.11", f"jax=={OLDEST}", "pip"), sdist, JAXEXT_CUDA="1", JAXEXT_CUDA_ARCHS="75"
+    )

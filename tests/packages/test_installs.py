@@ -1,0 +1,69 @@
+import re
+import zipfile
+
+import pytest
+from conftest import OLDEST, ROOT, run
+
+
+def assert_works(environment, every):
+    printed = environment.run(ROOT / "examples/complex_take.py")
+    assert "back end: " in printed and "800 symmetries" in printed
+    assert " passed, 0 failed" in environment.run("-m", "jaxext", "check", "--every", every)
+
+
+def test_the_stable_abi_wheel_with_the_newest_jax(newest):
+    assert "-cp312-abi3-" in newest.wheel.name
+    assert_works(newest, every=1)
+
+
+def test_that_wheel_on_another_python_with_the_oldest_jax(newest, environment):
+    assert_works(environment("3.12", f"jax=={OLDEST}", newest.wheel), every=23)
+
+
+def test_the_wheel_for_python_3_11(oldest):
+    assert "-cp311-cp311-" in oldest.wheel.name
+    assert_works(oldest, every=23)
+
+
+@pytest.mark.parametrize("source", ["sdist", "git"])
+def test_a_source_install_without_nvcc_is_for_cpu_and_says_so(source, sdist, snapshot, environment):
+    clean = environment("3.11", f"jax=={OLDEST}", "pip")
+    printed = clean.build(
+        sdist if source == "sdist" else f"git+file://{snapshot}", "install", JAXEXT_CUDA="0"
+    )
+    assert "building for CPU only" in printed
+    assert "CPU-only build" in clean.run("-m", "jaxext", "doctor")
+    assert_works(clean, every=41)
+
+
+def test_what_the_wheel_holds(newest, tmp_path):
+    assert newest.wheel.stat().st_size < 20e6
+    zipfile.ZipFile(newest.wheel).extractall(tmp_path)
+    assert (tmp_path / "jaxext/py.typed").exists()
+    assert "Apache License" in next(tmp_path.glob("*.dist-info/licenses/LICENSE")).read_text()
+    assert re.search(
+        r'platform\s+tag:\s+"manylinux_', run("auditwheel", "show", newest.wheel, cwd=tmp_path)
+    )
+
+    cuda = tmp_path / "jaxext/lib/libjaxext_cuda.so"
+    assert not re.search(r"NEEDED.*cuda", run("readelf", "--dynamic", cuda, cwd=tmp_path))
+    exported = run(
+        "nm", "--dynamic", "--defined-only", "--format=just-symbols", cuda, cwd=tmp_path
+    ).split()
+    assert "JaxextCudaScatter" in exported
+    assert [name for name in exported if re.match(r"_*(cu|libcudart)", name)] == []
+
+    headers = sorted((tmp_path / "jaxext/include/jaxext").iterdir())
+    assert [header.name for header in headers] == ["cpu.h", "cuda.h", "types.h"]
+    for header in headers:  # Each compiles with nothing else on the path.
+        run("c++", "-std=c++17", "-fsyntax-only", "-xc++", "-Ijaxext/include", header, cwd=tmp_path)
+
+
+def test_the_suite_passes_with_the_newest_jax_and_netket(newest):
+    # These exercise the kernels and commands, which the version of JAX does not reach.
+    same_on_any_jax = ["strain", "summation_order", "commands", "cuda_code"]
+    ignored = [f"--ignore={ROOT}/tests/test_{name}.py" for name in same_on_any_jax]
+    printed = newest.run(
+        "-m", "pytest", "-p", "no:cacheprovider", ROOT / "tests", *ignored, JAX_PLATFORMS="cpu"
+    )
+    assert " passed" in printed and "skipped" not in printed

@@ -1,0 +1,52 @@
+"""Runs the examples, and every code block in the README and docs/."""
+
+import os
+import re
+
+import pytest
+from conftest import ROOT, TOOLS, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = ["gridding", "message_passing", "netket_heisenberg"]
+EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
+
+# Blocks that CI runs by itself, and that would recurse here.
+RUN_BY_CI = {"tools/test\n"}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(name, newest):
+    """Each asserts on its own results."""
+    assert newest.run(ROOT / f"examples/{name}.py")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_blocks(page, newest):
+    newest.run("-c", "\n".join(blocks(page, "python")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_shell_blocks_and_links(page, newest, snapshot):
+    assert set(re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE)) <= {"python", "sh", "text"}
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        assert (page.parent / target).exists(), target
+    nvcc = next(TOOLS.glob("venv/lib/*/site-packages/nvidia/cu13"))
+    settings = {
+        "PATH": f"{newest.python.parent}:{nvcc}/bin:{os.environ['PATH']}",
+        "LIBRARY_PATH": f"{nvcc}/lib",
+        "PYTHONSAFEPATH": "1",
+    }
+    for block in set(blocks(page, "sh")) - RUN_BY_CI:
+        if "pip install" in block:  # The installs in test_installs.py build the CUDA library.
+            settings = {**newest.compiler_cache(), "JAXEXT_CUDA": "0"}
+        run("bash", "-euc", block, cwd=snapshot, **settings)
+
+
+def test_every_block_that_is_left_to_ci_is_in_it():
+    assert all(block.strip() in (ROOT / ".ci/run").read_text() for block in RUN_BY_CI)
