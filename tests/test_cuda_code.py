@@ -17,10 +17,8 @@ def read(suffix):
 @pytest.fixture(scope="module")
 def kernels():
     """The PTX of each kernel, by mangled name."""
-    found = dict(
-        re.findall(r"\.entry (\w+)\((.*?)^\}\n\n", read(".ptx") + "\n", re.DOTALL | re.MULTILINE)
-    )
-    assert len(found) == read(".ptx").count(".entry ") > 50
+    found = dict(entry.split("(", 1) for entry in read(".ptx").split(".entry ")[1:])
+    assert len(found) > 50
     return found
 
 

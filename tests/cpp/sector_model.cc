@@ -107,16 +107,16 @@ struct Workload {
 
 // A random read of a narrow row costs a whole sector, so those workloads have large budgets.
 const Workload kWorkloads[] = {
-    {"symm", {1, 16, 100, 80000, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
-    {"gcnn", {1, 16, 288, 82944, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
-    {"jac", {1, 2048, 36, 1296, 1}, Spread::kPermutations, {{9, 9, 9}, {9, 9, 9}}},
-    {"rand1d", {1, 1, 1 << 22, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"hist", {1, 1, 1024, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"onebin", {1, 1, 1, 1 << 21, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"rows64", {1, 1, 20000, 30000, 64}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"rows4", {1, 1, 200000, 400000, 4}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"mid", {1, 32, 500, 2000, 16}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
-    {"tiny", {1, 1, 64, 256, 1}, Spread::kUniform, {{9, 9, 9}, {9, 9, 9}}},
+    {"symm", {1, 16, 100, 80000, 1}, Spread::kPermutations, {{1.2, 1.6, 1.7}, {1.4, 2.6, 3.0}}},
+    {"gcnn", {1, 16, 288, 82944, 1}, Spread::kPermutations, {{1.3, 1.8, 1.9}, {1.4, 2.9, 3.4}}},
+    {"jac", {1, 2048, 36, 1296, 1}, Spread::kPermutations, {{1.1, 1.2, 1.2}, {1.2, 1.4, 1.4}}},
+    {"rand1d", {1, 1, 1 << 22, 1 << 21, 1}, Spread::kUniform, {{1.4, 1.5, 2.9}, {2.6, 2.7, 6.2}}},
+    {"hist", {1, 1, 1024, 1 << 21, 1}, Spread::kUniform, {{1.2, 2.0, 4.1}, {1.2, 4.6, 9.9}}},
+    {"onebin", {1, 1, 1, 1 << 21, 1}, Spread::kUniform, {{1.1, 1.1, 1.7}, {1.1, 1.1, 2.6}}},
+    {"rows64", {1, 1, 20000, 30000, 64}, Spread::kUniform, {{1.4, 1.2, 1.2}, {1.4, 1.2, 1.3}}},
+    {"rows4", {1, 1, 200000, 400000, 4}, Spread::kUniform, {{1.5, 1.2, 1.9}, {2.0, 1.8, 4.0}}},
+    {"mid", {1, 32, 500, 2000, 16}, Spread::kUniform, {{1.8, 1.2, 1.2}, {1.7, 1.3, 1.3}}},
+    {"tiny", {1, 1, 64, 256, 1}, Spread::kUniform, {{1.1, 1.9, 2.4}, {1.1, 4.0, 5.1}}},
 };
 
 }  // namespace
