@@ -76,7 +76,7 @@ def draw_speed(report: Any, path: Path) -> None:
             panel.bar(
                 np.arange(len(names)) + (i - 1) * 0.28, ratios - 1, 0.28, bottom=1, label=label
             )
-        panel.set(title=operation, yscale="log", ylim=(0.5, 32))
+        panel.set(title=operation, yscale="log", ylim=(0.25, 32))
         panel.set_xticks(range(len(names)), names, rotation=45)
         panel.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])
         panel.minorticks_off()

@@ -44,7 +44,7 @@ def optimisation_step(model: Any) -> Callable[[], Any]:
     driver = nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
 
     def step() -> Any:
-        driver.advance(1)
+        driver.run(1, show_progress=False)
         return jax.block_until_ready(state.parameters)
 
     step()

@@ -1,6 +1,8 @@
 """Times what `python -m jaxext bench` does not: traces, eager calls, fusion, and scaling."""
 
+import ctypes
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -8,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxext
-from jaxext._tools.timing import compare
+from jaxext._tools.timing import compare, cores
 
 jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
@@ -18,12 +20,25 @@ def waiting(function: Callable[..., jax.Array], *args: Any) -> Callable[[], Any]
     return lambda: function(*args).block_until_ready()
 
 
+def peak_growth(call: Callable[[], Any]) -> int:
+    """The most that resident memory rises by during a call, in bytes. Linux only."""
+
+    def peak() -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    call()
+    return peak() - before
+
+
 def report(name: str, theirs: Any, ours: Any, *args: Any, jit: bool = True) -> None:
     functions = [jax.jit(f) if jit else f for f in (theirs, ours)]
     np.testing.assert_allclose(functions[1](*args), functions[0](*args), rtol=1e-4)
     timings = compare({str(i): waiting(f, *args) for i, f in enumerate(functions)}, 1)
     slow, fast = (1e3 * timing.median for timing in timings.values())
-    print(f"| {name} | {slow:.3g} | {fast:.3g} | {slow / fast:.3g}x |", flush=True)
+    print(f"| {name} | {slow:.3g} | {fast:.3g} | {slow / fast:.2f}x |", flush=True)
 
 
 print("| function | JAX, ms | jaxext, ms | ratio |\n|---|---|---|---|")
@@ -41,23 +56,28 @@ report(
 )
 matrix = jnp.asarray(random.random((2048, 2048), np.float32))
 report("`max` of 2048 x 2048", jnp.max, jaxext.max, matrix)
-for n, m, inner in [(100, 2**20, 1), (20000, 2**15, 64)]:
+for n, m, inner in [(100, 2**21, 1), (2**16, 2**17, 16), (2**12, 2**13, 256)]:
     report(
-        f"`(take(x, i, 0) * 2).sum(1)`, {m} rows of {inner}",
-        lambda x, i: (jnp.take(x, i, 0) * 2).sum(1),
-        lambda x, i: (jaxext.take(x, i, 0) * 2).sum(1),
+        f"`2 * take(x, i, 0)`, {m} rows of {inner} float32",
+        lambda x, i: 2 * jnp.take(x, i, 0),
+        lambda x, i: 2 * jaxext.take(x, i, 0),
         jnp.ones((n, inner), np.float32),
-        jnp.asarray(random.integers(n, size=m)),
+        jnp.asarray(random.integers(n, size=m, dtype=np.int32)),
     )
 
-print("\n| scatter-add, complex128 | time for ten times the updates |\n|---|---|")
+print("\n| n, m, inner | time for 10 m | extra memory, MB | bound, MB |\n|---|---|---|---|")
 for n, m, inner in [(1024, 2**22, 1), (1, 2**22, 1), (2**22, 2**22, 1), (20000, 2**16, 64)]:
     calls = {}
     for count in (m, 10 * m):
-        arrays = (
-            jnp.ones((n, inner), complex),
-            jnp.asarray(random.integers(n, size=count, dtype=np.int32)),
-        )
-        calls[str(count)] = waiting(jaxext.scatter_add, *arrays, jnp.ones((count, inner), complex))
+        indices = jnp.asarray(random.integers(n, size=count, dtype=np.int32))
+        operand, updates = jnp.ones((n, inner), complex), jnp.ones((count, inner), complex)
+        calls[str(count)] = waiting(jaxext.scatter_add, operand, indices, updates)
     few, many = compare(calls, 1).values()
-    print(f"| n = {n}, m = {m}, inner = {inner} | {many.median / few.median:.1f}x |", flush=True)
+    extra = max(peak_growth(calls[str(count)]) - operand.nbytes, 0)
+    bound = (
+        17 * min(operand.size, 16 * updates.size)
+        + 10 * updates.size
+        + cores() * (count / 2 + 2**17)
+    )
+    growth = many.median / few.median
+    print(f"| {n}, {m}, {inner} | {growth:.1f}x | {extra / 1e6:.0f} | {bound / 1e6:.0f} |")

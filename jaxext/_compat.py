@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import jax
-from jax._src import core, dispatch, dtypes, mesh, source_info_util
+from jax._src import array, core, dispatch, dtypes, mesh, source_info_util
 from jax._src import custom_partitioning as partitioning
 from jax._src.interpreters import ad, batching, mlir, partial_eval
 from jax._src.lax import lax as lax_internal
@@ -18,6 +18,7 @@ from jax._src.lib.mlir import ir
 from jax._src.numpy import indexing
 from jax._src.numpy import util as numpy_util
 
+ConcreteArray: TypeAlias = array.ArrayImpl
 Aval: TypeAlias = core.ShapedArray
 Equation: TypeAlias = core.JaxprEqn
 LoweringContext: TypeAlias = mlir.LoweringRuleContext
@@ -231,14 +232,16 @@ def set_lowering(primitive: Primitive, rules: Mapping[str, Any], default: Any) -
 def replaced_lowering(
     primitive: Primitive, platforms: Sequence[str], rule: Callable[..., Any]
 ) -> Iterator[None]:
-    """Lowers one of JAX's primitives by `rule`, whose first argument is the rule it replaces."""
+    """Lowers one of JAX's primitives by `rule`, which is told the platform and the old rule."""
     tables = mlir._platform_specific_lowerings
     generic = mlir._lowerings[primitive]
     specific = {name: table.pop(primitive) for name, table in tables.items() if primitive in table}
     sets = [dispatch.prim_requires_devices_during_lowering, mlir._uncacheable_primitives]
     joined = [members for members in sets if primitive not in members]
     rules = {name: entry.rule for name, entry in specific.items()}
-    rules |= {name: functools.partial(rule, rules.get(name, generic.rule)) for name in platforms}
+    rules |= {
+        name: functools.partial(rule, name, rules.get(name, generic.rule)) for name in platforms
+    }
     set_lowering(primitive, rules, generic.rule)
     try:
         yield

@@ -22,8 +22,8 @@ _gathers: str | None = None  # None while off.
 def enable(*, gathers: str = "auto") -> None:
     """Compiles JAX's gathers and scatters to jaxext's kernels, in the whole process.
 
-    With `gathers="auto"`, XLA keeps what it does faster with the same bits: gathers, which it
-    fuses, and updates of a single slice. With "all" it keeps only what the kernels cannot express.
+    With `gathers="auto"`, XLA keeps what it does faster with the same bits: most gathers, which
+    it fuses, and updates of one slice. With "all" it keeps only what the kernels cannot express.
     Switching clears JAX's caches, so functions that are already jitted compile again.
     """
     if gathers not in ("auto", "all"):
@@ -61,29 +61,46 @@ def _switch(gathers: str | None) -> None:
 
 
 def why_left_to_jax(
-    primitive: _compat.Primitive, inputs: Sequence[Any], output: Any, params: Any
+    primitive: _compat.Primitive, platform: str, inputs: Sequence[Any], output: Any, params: Any
 ) -> str:
     """Nothing if jaxext runs this equation."""
     if obstacle := _translate.obstacle(primitive, inputs, output, params):
         return obstacle
     if _gathers is None:
         return "jaxext.enable() is off"
-    if _gathers == "auto" and primitive is lax.gather_p:
+    if _gathers == "all":
+        return ""
+    if primitive is lax.gather_p:
+        if platform == "cpu" and _beats_fusion(
+            _translate.row_size(inputs[0], inputs[1], output, params), output
+        ):
+            return ""
         return "XLA fuses a gather into its consumer, with the same bits; see gathers='all'"
-    if _gathers == "auto" and inputs[1].ndim == 1:
+    if inputs[1].ndim == 1:
         return "it updates a single slice, which XLA does in place; see gathers='all'"
     return ""
 
 
+def _beats_fusion(row_size: int, output: Any) -> bool:
+    """Many short rows are the one case in which our CPU gather wins whatever consumes it."""
+    if jax.export.is_symbolic_dim(output.size):
+        return False
+    return (
+        32 <= row_size * output.dtype.itemsize <= 128
+        and output.size * output.dtype.itemsize >= 4 << 20
+    )
+
+
 def _lower(
     primitive: _compat.Primitive,
+    platform: str,
     jax_rule: Callable[..., Any],
     ctx: _compat.LoweringContext,
     *values: Any,
     **params: Any,
 ) -> Any:
     (output,) = ctx.avals_out
-    if why_left_to_jax(primitive, ctx.avals_in, output, params):
+    if why_left_to_jax(primitive, platform, ctx.avals_in, output, params):
         return jax_rule(ctx, *values, **params)
 
     def translated(*inputs: jax.Array) -> jax.Array:

@@ -41,7 +41,8 @@ def explain(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanat
         args, kwargs = tree.unflatten([traced.get(i, leaf) for i, leaf in enumerate(leaves)])
         return function(*args, **kwargs)
 
-    has_kernels = _backends.has_kernels(jax.devices()[0])
+    device = jax.devices()[0]
+    has_kernels = _backends.has_kernels(device)
     explanation = Explanation()
     for equation, source in _compat.equations(jax.make_jaxpr(of_arrays)(arrays).jaxpr):
         primitive, params = equation.primitive, equation.params
@@ -50,7 +51,9 @@ def explain(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanat
             name, reason = "gather" if primitive is gather_p else f"scatter-{op}", ""
         elif primitive in (*_translate.PRIMITIVES, lax.scatter_mul_p):
             inputs = [atom.aval for atom in equation.invars]
-            reason = why_left_to_jax(primitive, inputs, equation.outvars[0].aval, params)
+            reason = why_left_to_jax(
+                primitive, device.platform, inputs, equation.outvars[0].aval, params
+            )
             name = "scatter-set" if primitive is lax.scatter_p else primitive.name
         else:
             continue

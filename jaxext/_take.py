@@ -37,10 +37,12 @@ def take(
 
     `indices` may also be a list or a `jaxext.plan`.
     """
-    a = as_array(a, "a")
-    if axis is not None and (type(axis) is not int or not 0 <= axis < a.ndim):
+    # A small eager call costs microseconds, so the commonest arguments skip the conversions.
+    if type(a) is not _compat.ConcreteArray:
+        a = as_array(a, "a")
+    if axis is not None and (type(axis) is not int or not 0 <= axis < len(a.shape)):
         axis = as_axis(axis, a.ndim)
-    if not isinstance(indices, jax.Array):
+    if type(indices) is not _compat.ConcreteArray:
         rule = None if unique_indices or indices_are_sorted else take_mode(mode).write
         indices = as_indices(indices, a.size if axis is None else a.shape[axis], rule)
     if mode is not None:

@@ -128,6 +128,13 @@ def _inverse(order: Sequence[int]) -> list[int]:
     return [order.index(axis) for axis in range(len(order))]
 
 
+def row_size(operand: Any, indices: Any, values: Any, params: Any) -> int:
+    """How many adjacent elements each index moves."""
+    return math.prod(
+        operand.shape[axis] for axis in _Form.of(operand, indices, values, params).inner
+    )
+
+
 def obstacle(primitive: _compat.Primitive, inputs: Sequence[Any], output: Any, params: Any) -> str:
     """Why the kernels cannot express this equation, or nothing if they can."""
     if primitive not in PRIMITIVES:

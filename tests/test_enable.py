@@ -95,6 +95,34 @@ def test_blocks_nest_and_unwind_on_an_exception():
     assert runners() == ["XLA", "XLA"]
 
 
+@pytest.mark.parametrize(
+    ("inner", "m", "platform", "ours"),
+    [
+        (8, 2**17, "cpu", True),
+        (8, 100, "cpu", False),
+        (1, 2**20, "cpu", False),
+        (8, 2**17, "cuda", False),
+    ],
+)
+def test_by_default_we_take_only_the_gathers_that_beat_fusion(inner, m, platform, ours):
+    with jaxext.enabled():
+        module = lowered(
+            lambda x, i: x[i], np.ones((9, inner)), np.zeros(m, int), platform=platform
+        )
+    assert calls_in(module) == ["gather"] * ours
+
+
+def test_several_platforms_can_be_exported_at_once():
+    program = with_pullback(PROGRAMS["add"])
+    with jaxext.enabled():
+        exporter = jax.export.export(
+            program, platforms=("cpu", "tpu"), disabled_checks=jaxext.export_checks()
+        )
+        exported = exporter(X)
+    assert calls_in(exported.mlir_module())
+    assert_close(exported.call(jax.device_put(X, jax.devices("cpu")[0])), program(X))
+
+
 def test_a_gradient_has_our_bits_and_writes_its_own_zeros():
     random = np.random.default_rng(0)
     indices, cotangents = random.integers(5, size=9000), normal(random, (2, 9000), "complex64")
