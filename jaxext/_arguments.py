@@ -77,6 +77,8 @@ def _narrowed(indices: np.ndarray, n: int | None, name: str) -> np.ndarray:
     if indices.dtype == object and not all(isinstance(i, int | np.integer) for i in indices.flat):
         raise TypeError(f"{name} must be integers, but got {indices.flat[0]!r}")
     limits = np.iinfo(jax.dtypes.canonicalize_dtype(np.int64))
+    if indices.dtype == limits.dtype:
+        return indices
     low, high = (int(indices.min()), int(indices.max())) if indices.size else (0, 0)
     if low >= limits.min and high <= limits.max:
         return indices.astype(limits.dtype, copy=False)

@@ -154,10 +154,12 @@ def is_undonated_argument(value: Any) -> bool:
 def spans_devices(ctx: LoweringContext) -> bool:
     """Whether XLA is still to partition this operation, and can call back to do it."""
     context: Any = ctx.module_context.axis_context
+    if ctx.module_context.lowering_parameters.for_export:
+        return False
     if hasattr(context, "manual_axes"):
-        return set(context.manual_axes) != set(context.mesh.axis_names)
-    exporting = ctx.module_context.lowering_parameters.for_export
-    return getattr(context, "num_devices", 1) > 1 and not exporting
+        sizes = context.mesh.shape
+        return any(sizes[axis] > 1 for axis in sizes if axis not in context.manual_axes)
+    return getattr(context, "num_devices", 1) > 1
 
 
 _partition_callbacks: dict[str, Any] = {}

@@ -79,6 +79,11 @@ def test_the_operand_is_left_alone_unless_donated():
     assert [each.sum() for each in twice] == [101, 100]
 
 
+def test_one_array_may_be_both_operand_and_updates():
+    reverse = jax.jit(lambda x: jaxext.at(x)[np.arange(8)[::-1]].set(x), donate_argnums=0)
+    assert reverse(jnp.arange(8.0)).tolist() == [7, 6, 5, 4, 3, 2, 1, 0]
+
+
 @pytest.mark.parametrize("empty", range(5), ids=["batch", "outer", "n", "m", "inner"])
 @pytest.mark.parametrize("method", ["get", "add", "set", "max"])
 def test_every_axis_empty_in_turn(empty, method):

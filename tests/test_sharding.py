@@ -189,6 +189,12 @@ def test_shard_map_over_outer_or_inner(axis, manual):
     assert collectives == []
 
 
+def test_a_partly_manual_mesh_of_one_device():
+    mesh = jax.make_mesh((1, 1), ("a", "b"), (AxisType.Auto,) * 2, devices=jax.devices("cpu")[:1])
+    mapped = jax.shard_map(OURS, in_specs=P(), out_specs=P(), axis_names={"a"})
+    assert_same(run(mapped, mesh, (X, IDX, U), [P()] * 3)[0], EXPECTED)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_shard_map_over_indices(kind):
     specs = P(), P("d"), P(None, "d")
