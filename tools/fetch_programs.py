@@ -1,6 +1,7 @@
 """Installs programs from conda-forge into a folder. Usage: fetch_programs.py FOLDER SPEC..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -14,3 +15,4 @@ async def install(folder: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], sys.argv[2:]))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down.
