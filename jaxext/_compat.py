@@ -35,6 +35,7 @@ transpose_rules = ad.primitive_transposes
 
 apply_primitive = dispatch.apply_primitive
 concrete_dim_or_error = core.concrete_dim_or_error
+custom_partitioning = partitioning.custom_partitioning
 instantiate_zeros = ad.instantiate_zeros
 is_undefined_primal = ad.is_undefined_primal
 lower_fun = mlir.lower_fun

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxext import _backends, _compat, _version
@@ -101,7 +100,7 @@ def lower(
 ) -> Any:
     ranks = [aval.ndim for aval in [*ctx.avals_in, *ctx.avals_out]]
     partitioner = _Partitioner(primitive, ranks, params)
-    call = custom_partitioning(lambda *arrays: primitive.bind(*arrays, **params))
+    call = _compat.custom_partitioning(lambda *arrays: primitive.bind(*arrays, **params))
     call.def_partition(partitioner.partition, **partitioner.rule())
     (result,) = _compat.lower_fun(call, multiple_results=False)(ctx, *values)
     kernels = _version.VERSION, _backends.backend_for("cpu")

@@ -1,6 +1,6 @@
 // The arguments that the CPU and CUDA kernels share.
 //
-// All arrays are dense and row-major, and aligned to their element type:
+// All arrays are dense and row-major, and on CUDA aligned to the size of an element:
 //   operand, and the result of a scatter   (batch, outer, n, inner)
 //   indices                                (batch, m)
 //   updates, and the result of a gather    (batch, outer, m, inner)
