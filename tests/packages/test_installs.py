@@ -59,7 +59,7 @@ def test_what_the_wheel_holds(newest, tmp_path):
         run("c++", "-std=c++17", "-fsyntax-only", "-xc++", "-Ijaxext/include", header, cwd=tmp_path)
 
 
-def test_the_suite_passes_with_the_newest_jax_and_netket(newest):
+def test_the_suite_passes_with_the_newest_jax(newest):
     # These exercise the kernels and commands, which the version of JAX does not reach.
     same_on_any_jax = ["strain", "summation_order", "commands", "cuda_code"]
     ignored = [f"--ignore={ROOT}/tests/test_{name}.py" for name in same_on_any_jax]
@@ -67,3 +67,9 @@ def test_the_suite_passes_with_the_newest_jax_and_netket(newest):
         "-m", "pytest", "-p", "no:cacheprovider", ROOT / "tests", *ignored, JAX_PLATFORMS="cpu"
     )
     assert " passed" in printed and "skipped" not in printed
+
+
+def test_netket_and_flax_run_on_our_kernels(newest):
+    assert " passed" in newest.run(
+        "-m", "pytest", "-p", "no:cacheprovider", ROOT / "tests/libraries", JAX_PLATFORMS="cpu"
+    )

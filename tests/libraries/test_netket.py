@@ -1,13 +1,14 @@
+"""Runs in a process of its own: importing NetKet sets a mesh for all that follows."""
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import netket as nk
 import numpy as np
 import pytest
 from support import assert_close, calls_in, compiled
 
 import jaxext
-
-nk = pytest.importorskip("netket")
-nn = pytest.importorskip("flax.linen")
 
 LATTICE = nk.graph.Square(3)
 GROUP = LATTICE.space_group()
