@@ -141,9 +141,14 @@ def is_all_zeros(value: Any) -> bool:
     return any(f"dense<{each}>" in text for each in ("0", zero, f"({zero},{zero})"))
 
 
-def is_undonated_argument(value: Any) -> bool:
+def is_undonated_argument(ctx: LoweringContext, value: Any) -> bool:
     """Whether an MLIR value is an argument of the whole program, which XLA may not overwrite."""
-    if not isinstance(value, ir.BlockArgument):
+    # One device's share, and an exported program, have a `main` that is called from elsewhere.
+    module = ctx.module_context
+    is_whole = not (
+        hasattr(module.axis_context, "manual_axes") or module.lowering_parameters.for_export
+    )
+    if not is_whole or not isinstance(value, ir.BlockArgument):
         return False
     attributes = value.owner.owner.attributes
     if "sym_name" not in attributes or attributes["sym_name"].value != "main":

@@ -163,6 +163,19 @@ def test_a_size_that_the_mesh_does_not_divide():
     assert_same(result, jnp.asarray(X).at[:, IDX[:15]].add(U[:, :15]))
 
 
+@pytest.mark.parametrize("exported", [False, True])
+def test_a_donated_operand_is_not_copied_when_partitioned_or_exported(exported):
+    def update(x):
+        return jaxext.scatter_add(x, [5, 5], 1.0, 1)
+
+    sharding = NamedSharding(mesh_of("automatic"), P("d"))
+    x = jax.ShapeDtypeStruct((4, 10**6), float, sharding=None if exported else sharding)
+    if exported:
+        update = jax.export.export(jax.jit(update), disabled_checks=jaxext.export_checks())(x).call
+    program = jax.jit(update, donate_argnums=0).lower(x).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 10**6
+
+
 def test_sharding_outer_keeps_the_bits():
     updates = normal(random, (4, 5000), "float32")
 

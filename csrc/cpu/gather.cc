@@ -18,11 +18,6 @@ struct RowCopy {
   int ahead;       // The prefetch distance, or 0.
 };
 
-template <class Bin>
-bool IsOneBin(const Bin* bins, int count) {
-  return bins[0] == bins[count - 1] && std::memcmp(bins, bins + 1, (count - 1) * sizeof(Bin)) == 0;
-}
-
 // kBytes is the width of a whole row, or 0 for any.
 template <int kBytes, class Bin>
 void CopyRows(char* __restrict to, const char* __restrict table, const Bin* __restrict bins,
@@ -38,16 +33,6 @@ void CopyRows(char* __restrict to, const char* __restrict table, const Bin* __re
     }
   }
   constexpr int kPerLine = kBytes ? kCacheLine / kBytes : 1;
-  if (kPerLine > 1 && count >= kPerLine && IsOneBin(bins, count)) {
-    char line[kCacheLine];
-    for (int k = 0; k < kPerLine; ++k)
-      std::memcpy(line + k * kBytes, table + bins[0] * stride, kBytes);
-    for (; i + kPerLine <= count; i += kPerLine) {
-      PrefetchStream(to + i * stride, kCacheLine);
-      __builtin_prefetch(bins + i + kBlock, 0, 2);
-      std::memcpy(to + i * stride, line, kCacheLine);
-    }
-  }
   for (; i + kPerLine <= count; i += kPerLine) {
     PrefetchStream(to + i * stride, Min(kPerLine * bytes, kStreamAheadBytes));
     __builtin_prefetch(bins + i + kBlock, 0, 2);

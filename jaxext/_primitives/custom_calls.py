@@ -38,7 +38,7 @@ def gather(
 
 def scatter(backend: str, ctx: LoweringContext, *values: Any, indexing: Indexing, op: Op) -> Any:
     # XLA would copy an argument that was not donated, on one thread. The CPU kernel does it faster.
-    in_place = backend == "cuda" or not _compat.is_undonated_argument(values[0])
+    in_place = backend == "cuda" or not _compat.is_undonated_argument(ctx, values[0])
     order = [1, 2, 0, *range(3, len(values))]
     ctx = ctx.replace(avals_in=[ctx.avals_in[i] for i in order])
     return _scatter(backend, ctx, [values[i] for i in order], indexing, op, in_place)
