@@ -44,6 +44,7 @@ install(DIRECTORY csrc/include DESTINATION jaxext)
 install(FILES cmake/jaxextConfig.cmake DESTINATION jaxext/lib/cmake/jaxext)
 
 if(nvcc)
+  message(STATUS "jaxext: compiling CUDA with ${nvcc}")
   # nvcc is called directly, as Bazel calls it: CMake's CUDA language stumbles on PyPI's layout.
   file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
   file(GLOB cuda_headers csrc/cuda/*.h csrc/core/*.h csrc/include/jaxext/*.h)

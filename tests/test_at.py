@@ -70,7 +70,7 @@ def test_updates_and_their_gradients_match_jax(seed):
     )
     x = values(random, random_shape(random, 1, 4, (2, 3, 5)), dtype)
     mode = pick(random, MODES)
-    # Out of range, JAX's derivatives of min and max are not those of its values.
+    # With promise_in_bounds, JAX's min and max give a gradient to updates that they dropped.
     index = random_index(random, x.shape, margin=0 if seed % 4 > 1 and dtype == "float64" else 2)
     updates = values(random, jax.eval_shape(lambda x: x[index], x).shape, dtype)
     ours = with_pullback(lambda x, u: getattr(jaxext.at(x)[index], method)(u, mode=mode))

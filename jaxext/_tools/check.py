@@ -12,11 +12,12 @@ import numpy as np
 from jax import lax
 
 from jaxext import _backends
-from jaxext._tools.check_cases import Case, all_cases
+from jaxext._tools.check_cases import all_cases
+from jaxext._tools.check_functions import function_cases
 from jaxext._tools.reference import canonical_bits
 
 # Of all results of a full run, on any machine.
-DIGEST = "3e5f140f1585db93"
+DIGEST = "44f6fb10a8d77e8f"
 _THREADS = 4
 
 
@@ -34,7 +35,7 @@ def _devices() -> list[Any]:
     return list(dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")]))
 
 
-def _results(case: Case, inputs: Any, device: Any, scan: bool) -> Iterator[tuple[str, Any]]:
+def _results(case: Any, inputs: Any, device: Any, scan: bool) -> Iterator[tuple[str, Any]]:
     arrays = jax.device_put(inputs, device)
     compiled = jax.jit(case.compute)
     yield "first run", compiled(*arrays)
@@ -50,7 +51,7 @@ def _results(case: Case, inputs: Any, device: Any, scan: bool) -> Iterator[tuple
 
 
 def _check_on(
-    case: Case, inputs: Any, expected: bytes, device: Any, scan: bool
+    case: Any, inputs: Any, expected: bytes, device: Any, scan: bool
 ) -> tuple[bytes, str]:
     """The bits that the device gave, and what was wrong with them, if anything."""
     try:
@@ -66,7 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.every < 1:
         sys.exit(f"--every must be at least 1, but got {arguments.every}")
     jax.config.update("jax_enable_x64", True)
-    cases, devices = list(dict.fromkeys(all_cases()))[:: arguments.every], _devices()
+    cases: list[Any] = [*dict.fromkeys(all_cases()), *function_cases()][:: arguments.every]
+    devices = _devices()
     for device in devices:
         print(f"{device}: {_backends.backend(device)}")
     digest, failures = hashlib.sha256(), 0

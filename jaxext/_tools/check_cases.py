@@ -39,16 +39,16 @@ _PATHS = {
 }
 
 
-def _random_words(label: str, count: int) -> np.ndarray:
+def random_words(label: str, count: int) -> np.ndarray:
     """NumPy's generators may change between versions, and a hash will not."""
     return np.frombuffer(hashlib.shake_128(label.encode()).digest(8 * count), "<u8")
 
 
-def _values(label: str, shape: tuple[int, ...], dtype: np.dtype, special: bool) -> np.ndarray:
+def random_values(label: str, shape: tuple[int, ...], dtype: np.dtype, special: bool) -> np.ndarray:
     if dtype.kind == "c":
-        parts = _values(label, (*shape, 2), np.zeros(0, dtype).real.dtype, special)
+        parts = random_values(label, (*shape, 2), np.zeros(0, dtype).real.dtype, special)
         return parts.view(dtype).reshape(shape)
-    words = _random_words(label, int(np.prod(shape))).reshape(shape)
+    words = random_words(label, int(np.prod(shape))).reshape(shape)
     if dtype.kind in "biu":
         return words % 50 == 0 if dtype.kind == "b" else words.astype(dtype)
     values = np.ldexp(
@@ -74,9 +74,7 @@ class Case:
 
     def inputs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (batch, outer, n, m, inner), spread = _PATHS[self.path]
-        words = (
-            (_random_words(f"{self} indices", batch * m) >> 1).astype(np.int64).reshape(batch, m)
-        )
+        words = (random_words(f"{self} indices", batch * m) >> 1).astype(np.int64).reshape(batch, m)
         indices = words % (2 * n + 6) - n - 3
         if spread == "even":
             indices = words % n
@@ -93,7 +91,7 @@ class Case:
             indices = indices.astype(self.index_dtype)
             indices[:, :2] = limits.min, limits.max
         operand, updates = (
-            _values(
+            random_values(
                 f"{self} {rows}", (batch, outer, rows, inner), jnp.dtype(self.dtype), self.special
             )
             for rows in (n, m)

@@ -100,7 +100,9 @@ def sdist(snapshot, tmp_path_factory):
 
 
 def with_wheel(environment, sdist, **settings):
-    environment.build(sdist, "wheel", "--no-deps", "--wheel-dir", environment.folder, **settings)
+    command = ["wheel", "--no-deps", "--wheel-dir", environment.folder]
+    # The compiler comes from PyPI, even if this machine has a toolkit.
+    assert "nvidia/cu13/bin/nvcc" in environment.build(sdist, *command, CUDA_HOME="", **settings)
     (environment.wheel,) = environment.folder.glob("jaxext-*.whl")
     environment.install(environment.wheel)
     return environment
