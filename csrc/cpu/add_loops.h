@@ -1,51 +1,11 @@
 // The scatter's inner loops, which add rows to open runs. kBytes is the width of a row, or 0 for
-// any.
+// any. kVector is the width of a register.
 #pragma once
 
-#include "csrc/core/combine.h"
 #include "csrc/cpu/runs.h"
+#include "csrc/cpu/vectors.h"
 
 namespace jaxext::cpu {
-
-// kCount accumulators in registers.
-template <class Combiner, int kCount, class = void>
-struct Lanes {
-  using Acc = typename Combiner::Acc;
-  Acc values[kCount];
-
-  void Load(const char* row) { std::memcpy(values, row, sizeof(values)); }
-  void Store(char* row) const { std::memcpy(row, values, sizeof(values)); }
-  void Add(const char* row) {
-    Acc terms[kCount];
-    std::memcpy(terms, row, sizeof(terms));
-    for (int i = 0; i < kCount; ++i) values[i] = Combiner::Combine(values[i], terms[i]);
-  }
-};
-
-// Floating-point sums are spelt as vectors, which does not leave them to the vectoriser's mercy.
-template <class T, int kCount>
-struct Lanes<Sum<T>, kCount, std::enable_if_t<Sum<T>::kOrdered && (kCount > 1)>> {
-  typedef T Vector __attribute__((vector_size(kCount * sizeof(T))));
-  Vector values;
-
-  void Load(const char* row) { std::memcpy(&values, row, sizeof(values)); }
-  void Store(char* row) const { std::memcpy(row, &values, sizeof(values)); }
-  void Add(const char* row) {
-    Vector terms;
-    std::memcpy(&terms, row, sizeof(terms));
-    values += terms;
-  }
-};
-
-// Calls piece(byte offset, Lanes) to cover a row.
-template <class Combiner, int kBytes, class Piece>
-void ForLanes(int64_t row_bytes, Piece piece) {
-  constexpr int kAcc = sizeof(typename Combiner::Acc);
-  constexpr int kLargest = (kBytes ? Min(kBytes & -kBytes, kCacheLine) : kCacheLine) / kAcc;
-  ForPieces<kLargest>((kBytes ? kBytes : row_bytes) / kAcc, [&](int64_t i, auto count) {
-    piece(i * kAcc, Lanes<Combiner, decltype(count)::value>{});
-  });
-}
 
 template <class Combiner>
 void Clear(char* row, int64_t bytes) {
@@ -73,13 +33,13 @@ inline bool IsAscendingAndClose(const Selection& terms, int64_t stride) {
          terms.rows == EveryRow();
 }
 
-template <class Combiner, int kBytes>
+template <class Combiner, int kBytes, int kVector>
 void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t counter,
              const char* term, int64_t bytes) {
-  ForLanes<Combiner, kBytes>(bytes, [&](int64_t at, auto lanes) {
-    lanes.Load(run + at);
-    lanes.Add(term + at);
-    lanes.Store(run + at);
+  ForVectors<Combiner, kBytes, kVector>(bytes, [&](int64_t at, auto values) {
+    values.Load(run + at);
+    values.Add(term + at);
+    values.Store(run + at);
   });
   if constexpr (Combiner::kOrdered) {
     if (__builtin_expect(++counts[counter] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
@@ -88,13 +48,13 @@ void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t coun
 
 // For bins in the cache. Reading four bins first lets their loads pass the stores of the terms
 // before. Returns how many terms it has added.
-template <class Combiner, int kBytes, class RowOf>
+template <class Combiner, int kBytes, int kVector, class RowOf>
 int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf row_of) {
   char* const open = runs.open;
   uint8_t* const counts = runs.counts;
   auto add = [&](uint64_t bin, uint64_t row) {
-    AddTerm<Combiner, kBytes>(runs, bin, open + bin * kBytes, counts, bin, rows + row * kBytes,
-                              kBytes);
+    AddTerm<Combiner, kBytes, kVector>(runs, bin, open + bin * kBytes, counts, bin,
+                                       rows + row * kBytes, kBytes);
   };
   const int64_t end = terms.count & ~3;
   for (int64_t i = 0; i < end; i += 4) {
@@ -113,7 +73,7 @@ int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf ro
 }
 
 // A nonzero kBytes is also the stride of both arrays.
-template <class Combiner, int kBytes>
+template <class Combiner, int kBytes, int kVector>
 void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t rows_stride) {
   const int64_t stride = kBytes ? kBytes : runs.stride, bytes = kBytes ? kBytes : runs.row_bytes;
   const uint32_t count_mask = runs.count_mask;
@@ -123,9 +83,10 @@ void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t r
     rows_stride = kBytes;
     if (!ahead && count_mask == ~0u) {
       i = terms.rows == EveryRow()
-              ? AddInFours<Combiner, kBytes>(runs, terms, rows, [](int64_t k) { return k; })
-              : AddInFours<Combiner, kBytes>(runs, terms, rows,
-                                             [&](int64_t k) { return terms.rows[k]; });
+              ? AddInFours<Combiner, kBytes, kVector>(runs, terms, rows,
+                                                      [](int64_t k) { return k; })
+              : AddInFours<Combiner, kBytes, kVector>(runs, terms, rows,
+                                                      [&](int64_t k) { return terms.rows[k]; });
     }
   }
   char* const open = runs.open;
@@ -139,8 +100,8 @@ void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t r
       if (next < ahead) continue;
     }
     const uint32_t bin = terms.bins[i];
-    AddTerm<Combiner, kBytes>(runs, bin, open + bin * stride, counts, bin & count_mask,
-                              rows + terms.rows[i++] * rows_stride, bytes);
+    AddTerm<Combiner, kBytes, kVector>(runs, bin, open + bin * stride, counts, bin & count_mask,
+                                       rows + terms.rows[i++] * rows_stride, bytes);
   }
 }
 
@@ -158,10 +119,10 @@ void AddGroup(Runs& runs, const Selection terms, const LaneView& updates) {
     for (int g = i % 4; g < kGroup; g += 4)
       __builtin_prefetch(term + g * member_stride + 512, 0, 3);
     for (int g = 0; g < kGroup; ++g) {
-      Lanes<Combiner, kCell / sizeof(typename Combiner::Acc)> lanes;
-      lanes.Load(open + bin * kBytes + g * kCell);
-      lanes.Add(term + g * member_stride);
-      lanes.Store(open + bin * kBytes + g * kCell);
+      Accumulators<Combiner, kCell / sizeof(typename Combiner::Acc)> values;
+      values.Load(open + bin * kBytes + g * kCell);
+      values.Add(term + g * member_stride);
+      values.Store(open + bin * kBytes + g * kCell);
     }
     if (__builtin_expect(++counts[bin] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
   }
@@ -170,7 +131,7 @@ void AddGroup(Runs& runs, const Selection terms, const LaneView& updates) {
 // Sums kTogether whole runs of adjacent rows at once, so that their additions overlap.
 template <class Combiner, int kBytes, int kTogether>
 void AddWholeRuns(Runs& runs, uint32_t bin, const char* rows) {
-  Lanes<Combiner, kBytes / sizeof(typename Combiner::Acc)> sums[kTogether];
+  Accumulators<Combiner, kBytes / sizeof(typename Combiner::Acc)> sums[kTogether];
   for (int r = 0; r < kTogether; ++r) sums[r].Load(rows + r * kRun * kBytes);
   for (int i = 1; i < kRun; ++i) {
     __builtin_prefetch(rows + kStreamAheadBytes + i * kTogether * kBytes, 0, 2);
@@ -179,7 +140,7 @@ void AddWholeRuns(Runs& runs, uint32_t bin, const char* rows) {
   for (int r = 0; r < kTogether; ++r) sums[r].Store(runs.closed.Next(bin, kBytes));
 }
 
-template <class Combiner, int kBytes>
+template <class Combiner, int kBytes, int kVector>
 void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
   const bool one_bin = IsOneBin(terms);
   for (int i = 0, end = 0; i < terms.count;) {
@@ -201,14 +162,14 @@ void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
       count = Min(count, kRun - held);
     }
     char* run = runs.Open(bin);
-    ForLanes<Combiner, kBytes>(kBytes, [&](int64_t at, auto lanes) {
-      lanes.Load(run + at);
+    ForVectors<Combiner, kBytes, kVector>(kBytes, [&](int64_t at, auto values) {
+      values.Load(run + at);
       for (int k = i; k < i + count; ++k) {
         const char* term = rows + terms.rows[k] * kBytes + at;
         __builtin_prefetch(term + kStreamAheadBytes, 0, 2);
-        lanes.Add(term);
+        values.Add(term);
       }
-      lanes.Store(run + at);
+      values.Store(run + at);
     });
     i += count;
     if constexpr (Combiner::kOrdered) {

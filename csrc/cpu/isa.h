@@ -24,13 +24,14 @@ struct Versions<kLoop> {
 #endif
 };
 
-// Returns the version of `kLoop` for this processor.
-template <auto kLoop>
+// Returns the version of `kLoop` for this processor. A loop that spells out its vectors comes in
+// three widths: 16, 32 and 64 bytes.
+template <auto kLoop, auto kAvx2Loop = kLoop, auto kAvx512Loop = kLoop>
 decltype(kLoop) Dispatch() {
 #ifdef __x86_64__
   const Isa isa = ActiveIsa();
-  if (isa == Isa::kAvx512) return Versions<kLoop>::Avx512;
-  if (isa == Isa::kAvx2) return Versions<kLoop>::Avx2;
+  if (isa == Isa::kAvx512) return Versions<kAvx512Loop>::Avx512;
+  if (isa == Isa::kAvx2) return Versions<kAvx2Loop>::Avx2;
 #endif
   return Versions<kLoop>::Baseline;
 }

@@ -7,15 +7,19 @@ namespace {
 
 template <class Combiner, int kBytes>
 void SetAddLoops(RowLoops& loops) {
-  if constexpr (kBytes == 0) {
-    // Wide rows have no chain of dependent additions to break.
-    loops.add = loops.add_stretches = Dispatch<&AddScattered<Combiner, 0>>();
-  } else if constexpr ((kBytes & -kBytes) <= 16) {
-    loops.add = &Versions<&AddScattered<Combiner, kBytes>>::Baseline;
-    loops.add_stretches = &Versions<&AddStretches<Combiner, kBytes>>::Baseline;
+  if constexpr (kBytes > 0 && (kBytes & -kBytes) <= 16) {
+    loops.add = &Versions<&AddScattered<Combiner, kBytes, 16>>::Baseline;
+    loops.add_stretches = &Versions<&AddStretches<Combiner, kBytes, 16>>::Baseline;
   } else {
-    loops.add = Dispatch<&AddScattered<Combiner, kBytes>>();
-    loops.add_stretches = Dispatch<&AddStretches<Combiner, kBytes>>();
+    loops.add = Dispatch<&AddScattered<Combiner, kBytes, 16>, &AddScattered<Combiner, kBytes, 32>,
+                         &AddScattered<Combiner, kBytes, 64>>();
+    // Rows of any width are long enough to have no chain of dependent additions to break.
+    loops.add_stretches = loops.add;
+    if constexpr (kBytes > 0) {
+      loops.add_stretches =
+          Dispatch<&AddStretches<Combiner, kBytes, 16>, &AddStretches<Combiner, kBytes, 32>,
+                   &AddStretches<Combiner, kBytes, 64>>();
+    }
   }
 }
 
@@ -61,6 +65,14 @@ RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes, bool whole_rows) 
   if (op == Op::kSet) {
     return WithUnsigned(row_bytes & -row_bytes,
                         [&](auto zero) { return loops_of(Last<decltype(zero)>{}); });
+  }
+  if (op != Op::kAdd && row_bytes >= kCacheLine) {
+    auto extreme_of = [&](auto zero) {
+      return op == Op::kMin ? loops_of(RealExtreme<decltype(zero), Op::kMin>{})
+                            : loops_of(RealExtreme<decltype(zero), Op::kMax>{});
+    };
+    if (dtype == DType::kFloat32) return extreme_of(0.0f);
+    if (dtype == DType::kFloat64) return extreme_of(0.0);
   }
   return WithCombiner(op, dtype, loops_of);
 }

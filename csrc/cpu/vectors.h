@@ -1,0 +1,98 @@
+// Combining a row's values a vector at a time. The vectors are spelt out, which does not leave them
+// to the vectoriser's mercy.
+#pragma once
+
+#include <limits>
+
+#include "csrc/core/combine.h"
+#include "csrc/cpu/memory.h"
+
+namespace jaxext::cpu {
+
+// Minimum or maximum of reals as they are. It takes a few instructions where Extreme's keys take
+// one, which across a wide row costs less than converting the arrays does.
+template <class Real, Op kOp>
+struct RealExtreme : Unconverted<Real> {
+  static constexpr bool kOrdered = false;
+  static Real Identity() {
+    return (kOp == Op::kMin ? 1 : -1) * std::numeric_limits<Real>::infinity();
+  }
+};
+
+template <class T, class Vector>
+void CombineInto(Sum<T>, Vector& values, const Vector& terms) {
+  values += terms;
+}
+
+template <class T, class Vector>
+void CombineInto(Last<T>, Vector& values, const Vector& terms) {
+  values = terms;
+}
+
+template <class Bits, class Vector>
+void CombineInto(Extreme<Bits>, Vector& values, const Vector& terms) {
+  values = values > terms ? values : terms;
+}
+
+// The two ways round differ only for zeros of unlike sign, and for NaN. The bits of a NaN or-ed
+// with any others are a NaN's.
+template <class Real, Op kOp, class Vector>
+void CombineInto(RealExtreme<Real, kOp>, Vector& values, const Vector& terms) {
+  using Bits = decltype(values < terms);
+  if constexpr (kOp == Op::kMin) {
+    const Vector one = values < terms ? values : terms, other = terms < values ? terms : values;
+    values = Vector(Bits(one) | Bits(other));
+  } else {
+    Vector negated = -values;
+    CombineInto(RealExtreme<Real, Op::kMin>{}, negated, Vector(-terms));
+    values = -negated;
+  }
+}
+
+template <class Combiner, class = void>
+constexpr bool kHasScalarForm = false;
+template <class Combiner>
+constexpr bool kHasScalarForm<Combiner, std::void_t<decltype(&Combiner::Combine)>> = true;
+
+// kCount accumulators in registers.
+template <class Combiner, int kCount, class Acc = typename Combiner::Acc,
+          bool = std::is_arithmetic_v<Acc> && (kCount > 1 || !kHasScalarForm<Combiner>)>
+struct Accumulators {
+  typedef Acc Vector __attribute__((vector_size(kCount * sizeof(Acc))));
+  Vector values;
+
+  void Load(const char* row) { std::memcpy(&values, row, sizeof(values)); }
+  void Store(char* row) const { std::memcpy(row, &values, sizeof(values)); }
+  void Add(const char* row) {
+    Vector terms;
+    std::memcpy(&terms, row, sizeof(terms));
+    CombineInto(Combiner{}, values, terms);
+  }
+};
+
+// A single value, or complex keys, which have no vector form.
+template <class Combiner, int kCount, class Acc>
+struct Accumulators<Combiner, kCount, Acc, false> {
+  Acc values[kCount];
+
+  void Load(const char* row) { std::memcpy(values, row, sizeof(values)); }
+  void Store(char* row) const { std::memcpy(row, values, sizeof(values)); }
+  void Add(const char* row) {
+    Acc terms[kCount];
+    std::memcpy(terms, row, sizeof(terms));
+    for (int i = 0; i < kCount; ++i) values[i] = Combiner::Combine(values[i], terms[i]);
+  }
+};
+
+// Calls piece(byte offset, Accumulators) to cover a row of kBytes, or of `row_bytes` if that is 0.
+// A vector wider than the kVector bytes of a register would pass through the stack.
+template <class Combiner, int kBytes, int kVector, class Piece>
+void ForVectors(int64_t row_bytes, Piece piece) {
+  constexpr int kAcc = sizeof(typename Combiner::Acc);
+  constexpr int kLargest = (kBytes ? Min(kBytes & -kBytes, kVector) : kVector) / kAcc;
+  ForPieces<kLargest>((kBytes ? kBytes : row_bytes) / kAcc, [&](int64_t i, auto count) {
+    piece(i * kAcc, Accumulators<Combiner, decltype(count)::value>{});
+  });
+}
+
+}  // namespace jaxext::cpu
