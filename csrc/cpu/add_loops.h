@@ -42,13 +42,13 @@ void AddTerm(Runs& runs, uint32_t bin, char* run, uint8_t* counts, uint64_t coun
     values.Store(run + at);
   });
   if constexpr (Combiner::kOrdered) {
-    if (__builtin_expect(++counts[counter] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
+    if (__builtin_expect((counts[counter] += kTick) == 0, 0)) Close<Combiner, kBytes>(runs, bin);
   }
 }
 
-// For bins in the cache. Reading four bins first lets their loads pass the stores of the terms
-// before. Returns how many terms it has added.
-template <class Combiner, int kBytes, int kVector, class RowOf>
+// Reading four bins first lets their loads pass the stores of the terms before. Returns how many
+// terms it has added.
+template <class Combiner, int kBytes, int kVector, bool kFar, class RowOf>
 int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf row_of) {
   char* const open = runs.open;
   uint8_t* const counts = runs.counts;
@@ -56,8 +56,19 @@ int64_t AddInFours(Runs& runs, const Selection terms, const char* rows, RowOf ro
     AddTerm<Combiner, kBytes, kVector>(runs, bin, open + bin * kBytes, counts, bin,
                                        rows + row * kBytes, kBytes);
   };
+  const bool far_counts = runs.counters > kCacheBytes / 4;
+  auto fetch = [&](int64_t i) {
+    const uint64_t bin = terms.bins[i];
+    __builtin_prefetch(open + bin * kBytes, 0, 2);
+    if (Combiner::kOrdered && far_counts) __builtin_prefetch(counts + bin, 0, 2);
+  };
+  constexpr int kAhead = PrefetchDistance(kBytes);
   const int64_t end = terms.count & ~3;
+  for (int64_t i = 0; kFar && i < Min<int64_t>(kAhead, end); ++i) fetch(i);
   for (int64_t i = 0; i < end; i += 4) {
+    if (kFar && i + kAhead < end) {
+      for (int k = 0; k < 4; ++k) fetch(i + kAhead + k);
+    }
     const uint32_t a = terms.bins[i], b = terms.bins[i + 1], c = terms.bins[i + 2],
                    d = terms.bins[i + 3];
     const uint64_t first = row_of(i), second = row_of(i + 1), third = row_of(i + 2),
@@ -81,12 +92,16 @@ void AddScattered(Runs& runs, const Selection terms, const char* rows, int64_t r
   int64_t i = 0;
   if constexpr (kBytes > 0) {
     rows_stride = kBytes;
-    if (!ahead && count_mask == ~0u) {
-      i = terms.rows == EveryRow()
-              ? AddInFours<Combiner, kBytes, kVector>(runs, terms, rows,
-                                                      [](int64_t k) { return k; })
-              : AddInFours<Combiner, kBytes, kVector>(runs, terms, rows,
-                                                      [&](int64_t k) { return terms.rows[k]; });
+    auto in_fours = [&](auto far) {
+      return terms.rows == EveryRow()
+                 ? AddInFours<Combiner, kBytes, kVector, far>(runs, terms, rows,
+                                                              [](int64_t k) { return k; })
+                 : AddInFours<Combiner, kBytes, kVector, far>(
+                       runs, terms, rows, [&](int64_t k) { return terms.rows[k]; });
+    };
+    if (!ahead && count_mask == ~0u) i = in_fours(std::false_type{});
+    if constexpr (kBytes < kCacheLine) {
+      if (ahead && count_mask == ~0u) i = in_fours(std::true_type{});
     }
   }
   char* const open = runs.open;
@@ -124,7 +139,7 @@ void AddGroup(Runs& runs, const Selection terms, const LaneView& updates) {
       values.Add(term + g * member_stride);
       values.Store(open + bin * kBytes + g * kCell);
     }
-    if (__builtin_expect(++counts[bin] == kRun, 0)) Close<Combiner, kBytes>(runs, bin);
+    if (__builtin_expect((counts[bin] += kTick) == 0, 0)) Close<Combiner, kBytes>(runs, bin);
   }
 }
 
@@ -149,7 +164,7 @@ void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
     while (end < terms.count && terms.bins[end] == bin) ++end;
     int count = end - i;
     if constexpr (Combiner::kOrdered) {
-      const int held = runs.counts[bin & runs.count_mask];
+      const int held = runs.counts[bin & runs.count_mask] / kTick;
       if constexpr (kBytes <= 16 && (kBytes & (kBytes - 1)) == 0) {
         constexpr int kTogether = 4, kTerms = kTogether * kRun;
         if (held == 0 && count >= kTerms && terms.rows[i + kTerms - 1] - terms.rows[i] < kTerms) {
@@ -173,7 +188,7 @@ void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
     });
     i += count;
     if constexpr (Combiner::kOrdered) {
-      if ((runs.counts[bin & runs.count_mask] += count) == kRun) Close<Combiner, kBytes>(runs, bin);
+      if ((runs.counts[bin & runs.count_mask] += count * kTick) == 0) Close<Combiner, kBytes>(runs, bin);
     }
   }
 }

@@ -23,7 +23,7 @@ void PartSum::ResetCounts(int64_t counters, uint8_t terms) {
   if (!lane_.loops->ordered || counters == 0) return;
   runs_.counters = counters;
   runs_.counts = reinterpret_cast<uint8_t*>(counts_.Reserve(counters));
-  std::memset(runs_.counts, terms, counters);
+  std::memset(runs_.counts, terms * kTick, counters);
 }
 
 // Finds whether bins can share a few counters and be summed in place. If not, numbers them.
@@ -122,7 +122,7 @@ void PartSum::BeginLater(const Lane& lane, std::vector<uint8_t> earlier) {
   for (size_t bin = 0; bin < heads_due_.size(); ++bin) {
     const int terms = heads_due_[bin] + 1;  // The operand is a term too.
     heads_due_[bin] = (kRun - terms % kRun) % kRun;
-    if (heads_due_[bin]) runs_.counts[bin] = kRun - 1;
+    if (heads_due_[bin]) runs_.counts[bin] = kAlmostFull;
   }
 }
 

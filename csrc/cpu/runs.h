@@ -13,6 +13,10 @@ namespace jaxext::cpu {
 
 struct Runs;
 
+// What a term adds to its bin's byte counter, which then wraps to 0 just as the run is full.
+inline constexpr int kTick = 256 / kRun;
+inline constexpr uint8_t kAlmostFull = (kRun - 1) * kTick;
+
 // The loops for one operation, dtype and row width. All else in a scatter deals in bytes.
 struct RowLoops {
   using Add = void (*)(Runs& runs, Selection terms, const char* rows, int64_t stride);
@@ -59,22 +63,21 @@ struct Runs {
   char* open = nullptr;  // The open run of each bin.
   int64_t stride = 0, row_bytes = 0;
   uint8_t* counts = nullptr;  // Indexed by `bin & count_mask`.
-  // Bins may share a counter when it is known that no counter will reach kRun.
+  // Bins may share a counter when it is known that no counter will wrap.
   uint32_t count_mask = ~0u;
   int64_t counters = 0;
   bool beyond_cache = false;
   int ahead = 0;  // The prefetch distance, or 0.
   TermList closed;
   // In a later chunk, how many of each bin's next terms end an earlier chunk's run. The count of
-  // such a bin is held at kRun - 1, so that each of them closes alone, and goes to `heads`.
+  // such a bin is held at kAlmostFull, so that each of them closes alone, and goes to `heads`.
   uint8_t* heads_due = nullptr;
   TermList heads;
 
-  // Restarts the count of a run that has closed, and returns where to write the run.
+  // Returns where to write a run that has closed.
   char* SetAside(uint32_t bin, int64_t bytes) {
-    counts[bin] = 0;
     if (!heads_due || !heads_due[bin]) return closed.Next(bin, bytes);
-    if (--heads_due[bin]) counts[bin] = kRun - 1;
+    if (--heads_due[bin]) counts[bin] = kAlmostFull;
     return heads.Next(bin, bytes);
   }
 

@@ -113,17 +113,18 @@ class ScatterState {
   void Sum(int64_t i) {
     SumTask& task = sums_[i];
     const Part& part = *task.part;
-    auto sum = std::make_unique<PartSum>(args_, part);
     if (part.chunks == 1) {
+      PartSum sum(args_, part);
       const int64_t end = TileStart(lanes_, split_.lane_tiles, task.lane_tile + 1);
       for (int64_t lane = TileStart(lanes_, split_.lane_tiles, task.lane_tile); lane < end;
            ++lane) {
-        sum->BeginFirst(LaneAt(lane));
-        sum->Add(0, args_.shape.m);
-        sum->Finish();
+        sum.BeginFirst(LaneAt(lane));
+        sum.Add(0, args_.shape.m);
+        sum.Finish();
       }
       return;
     }
+    auto sum = std::make_unique<PartSum>(args_, part);
     if (task.chunk == 0) {
       sum->BeginFirst(LaneAt(task.lane_tile));
     } else {
