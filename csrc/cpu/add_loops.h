@@ -188,7 +188,8 @@ void AddStretches(Runs& runs, Selection terms, const char* rows, int64_t) {
     });
     i += count;
     if constexpr (Combiner::kOrdered) {
-      if ((runs.counts[bin & runs.count_mask] += count * kTick) == 0) Close<Combiner, kBytes>(runs, bin);
+      if ((runs.counts[bin & runs.count_mask] += count * kTick) == 0)
+        Close<Combiner, kBytes>(runs, bin);
     }
   }
 }

@@ -1,37 +1,12 @@
 #include "csrc/cpu/lane.h"
 
 #include <algorithm>
-#include <array>
 
-#include "csrc/cpu/isa.h"
+#include "csrc/cpu/interleave.h"
 #include "csrc/cpu/memory.h"
 
 namespace jaxext::cpu {
 namespace {
-
-// A transposition, which the compiler turns into vector shuffles.
-template <class Word, int kWords, int kGroup>
-void Interleave(const LaneView& lane, int64_t count, char* __restrict packed) {
-  constexpr int kBytes = kWords * sizeof(Word);
-  const char* members[kGroup];
-  for (int g = 0; g < kGroup; ++g) {
-    members[g] = lane.data + std::min<int64_t>(g, lane.members - 1) * lane.member_stride;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-#pragma GCC unroll 16
-    for (int g = 0; g < kGroup; ++g) {
-      std::memcpy(packed + (i * kGroup + g) * kBytes, members[g] + i * kBytes, kBytes);
-    }
-  }
-}
-
-template <class Word, int kWords, int kGroup = 2>
-auto ChooseInterleave(int64_t group) {
-  if constexpr (kGroup < kMaxGroup) {
-    if (group > kGroup) return ChooseInterleave<Word, kWords, 2 * kGroup>(group);
-  }
-  return Dispatch<&Interleave<Word, kWords, kGroup>>();
-}
 
 // Calls copy(cell in the lane, offset when packed, bytes) for the first `members` of each row.
 template <class Copy>
@@ -56,10 +31,8 @@ void ForCells(const LaneView& lane, int64_t members, const uint32_t* picked, int
 
 void Pack(const LaneView& lane, const uint32_t* picked, int64_t count, char* packed) {
   if (lane.group > 1 && !picked) {
-    if (lane.bytes == 2) return ChooseInterleave<uint16_t, 1>(lane.group)(lane, count, packed);
-    if (lane.bytes == 4) return ChooseInterleave<uint32_t, 1>(lane.group)(lane, count, packed);
-    if (lane.bytes == 8) return ChooseInterleave<uint64_t, 1>(lane.group)(lane, count, packed);
-    if (lane.bytes == 16) return ChooseInterleave<uint64_t, 2>(lane.group)(lane, count, packed);
+    if (const Interleaver interleave = ChooseInterleaver(lane))
+      return interleave(lane, count, packed);
   }
   ForCells(lane, lane.group, picked, count, [packed](const char* cell, int64_t at, auto bytes) {
     CopyRow(packed + at, cell, bytes);

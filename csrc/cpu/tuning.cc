@@ -39,7 +39,8 @@ int64_t GroupSize(const Shape& shape, int64_t row_bytes) {
 // half of a chunk's own work, or an eighth where there are bins to share out instead.
 int64_t MostChunks(const ScatterArgs& args, int64_t bins) {
   if (args.op == Op::kSet) return 1;
-  return Clamp(static_cast<int64_t>(std::sqrt(args.shape.m / kRun / (bins > 1 ? 4 * bins : 1))), INT32_MAX);
+  return Clamp(static_cast<int64_t>(std::sqrt(args.shape.m / kRun / (bins > 1 ? 4 * bins : 1))),
+               INT32_MAX);
 }
 
 std::vector<int64_t> SortedSample(const ScatterArgs& args, int64_t size) {
