@@ -174,12 +174,26 @@ def test_several_indices_sum_in_the_order_of_one():
     assert_bits(jaxext.at(x)[rows, columns].add(updates), flat.reshape(3, 3))
 
 
-def test_minimum_and_maximum_of_special_values():
-    x, updates = np.array([0.0, -0.0, np.nan, 1, -np.inf]), np.array([-0.0, 0.0, 5, np.nan, np.inf])
-    assert_bits(jaxext.at(x)[np.arange(5)].max(updates), np.array([0, 0, np.nan, np.nan, np.inf]))
-    assert_bits(
-        jaxext.at(x)[np.arange(5)].min(updates), np.array([-0.0, -0.0, np.nan, np.nan, -np.inf])
-    )
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("inner", [1, 31])
+def test_minimum_and_maximum_of_special_values(inner, dtype):
+    def rows(*values):
+        return np.array(values, dtype)[:, None].repeat(inner, 1)
+
+    least = np.finfo(dtype).smallest_subnormal
+    at = jaxext.at(rows(0.0, -0.0, np.nan, 1, -np.inf, least))[np.arange(6)]
+    updates = rows(-0.0, 0.0, 5, np.nan, np.inf, 2 * least)
+    assert_bits(at.max(updates), rows(0, 0, np.nan, np.nan, np.inf, 2 * least))
+    assert_bits(at.min(updates), rows(-0.0, -0.0, np.nan, np.nan, -np.inf, least))
+
+
+def test_a_donated_operand_may_be_the_indices_and_updates_too():
+    x = np.random.default_rng(0).permutation(5000)
+    found = jax.jit(lambda x: jaxext.at(x)[x].add(x), donate_argnums=0)(jnp.array(x))
+    assert_bits(found, x + np.arange(5000))
+
+
+def test_the_maximum_of_complex_values():
     largest = jaxext.at(np.array([1 + 1j, 1 + 1j, 5]))[[0, 0, 1, 2]].max(
         [1 + 2j, 9j, 2 - 9j, complex(0, np.nan)]
     )

@@ -16,6 +16,7 @@ struct RowCopy {
   int64_t stride;  // Bytes from one row to the next, in both arrays.
   int64_t bytes;   // Bytes to copy of each.
   int ahead;       // The prefetch distance, or 0.
+  bool streams;    // Whether to write past the cache.
 };
 
 // kBytes is the width of a whole row, or 0 for any.
@@ -41,8 +42,24 @@ void CopyRows(char* __restrict to, const char* __restrict table, const Bin* __re
   for (; i < count; ++i) copy_row(i);
 }
 
+// Each line that is copied fetches one of a later row, which keeps the memory evenly busy.
+template <class Bin>
+void StreamRows(char* to, const char* table, const Bin* bins, int count, RowCopy copy) {
+  const int ahead = CeilDiv(kRowsAheadBytes, copy.bytes);
+  for (int i = 0; i < count; ++i, to += copy.stride) {
+    const char* row = table + bins[i] * copy.stride;
+    const char* later = table + bins[Min(i + ahead, count - 1)] * copy.stride;
+    ForPieces<kCacheLine>(copy.bytes, [&](int64_t at, auto size) {
+      PrefetchRow(later + at, size);
+      StreamOut<size>(to + at, row + at);
+    });
+  }
+  EndStreaming();
+}
+
 template <class Bin>
 auto ChooseCopyRows(const RowCopy& copy) {
+  if (copy.streams) return &StreamRows<Bin>;
   switch (copy.bytes == copy.stride ? copy.bytes : 0) {
     case 1:
       return &CopyRows<1, Bin>;
@@ -75,7 +92,9 @@ class GatherTask {
   GatherTask(const GatherArgs& args, int64_t first_byte, int64_t bytes)
       : args_(args), first_byte_(first_byte) {
     const int64_t stride = args.shape.inner * args.element_bytes;
-    copy_ = {stride, bytes, args.shape.n * stride > 2 * kCacheBytes ? PrefetchDistance(bytes) : 0};
+    copy_ = {
+        stride, bytes, args.shape.n * stride > 2 * kCacheBytes ? PrefetchDistance(bytes) : 0,
+        StreamsResult(args) && CanStream(static_cast<char*>(args.result) + first_byte, stride)};
   }
 
   // Rows [first_row, end_row) lie in one batch.

@@ -3,6 +3,10 @@
 
 #include <sys/mman.h>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -59,6 +63,32 @@ inline void PrefetchRow(const char* row, int64_t bytes) {
 inline void PrefetchStream(const char* now, int64_t bytes) {
   for (int64_t i = 0; i < bytes; i += kCacheLine)
     __builtin_prefetch(now + kStreamAheadBytes + i, 0, 3);
+}
+
+inline bool CanStream(const char* rows, int64_t stride) {
+  return (reinterpret_cast<uintptr_t>(rows) | stride) % 16 == 0;
+}
+
+// Stores past the cache, which saves reading the line first. CanStream must hold, and EndStreaming
+// must come before another thread reads the bytes.
+template <int kBytes>
+inline void StreamOut(char* to, const void* from) {
+#ifdef __x86_64__
+  if constexpr (kBytes % 16 == 0) {
+    for (int i = 0; i < kBytes / 16; ++i) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i,
+                       _mm_loadu_si128(static_cast<const __m128i*>(from) + i));
+    }
+    return;
+  }
+#endif
+  std::memcpy(to, from, kBytes);
+}
+
+inline void EndStreaming() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
 }
 
 // Covers [0, size) with pieces whose sizes are compile-time powers of two, up to kLargest:

@@ -51,6 +51,34 @@ void PartSum::SurveySparseBins() {
   for_bins([&](uint32_t bin) { touched_.Number(bin); });
 }
 
+void PartSum::SumWhole(const Lane& lane) {
+  if (lane.loops->add_by_bin && SumsByBin(args_, lane.result.bytes)) {
+    AddByBin(lane);
+  } else {
+    BeginFirst(lane);
+    Add(0, args_.shape.m);
+  }
+  Finish();
+}
+
+void PartSum::AddByBin(const Lane& lane) {
+  Begin(lane);
+  order_.Sort(args_, lane.batch, part_, selected_);
+  lane.loops->add_by_bin(lane_, order_, part_.bins);
+
+  // That loop leaves the bins with more than a run of terms.
+  ResetCounts(part_.bins, 1);
+  LoadResult();
+  for (int64_t bin = 0; bin < part_.bins; ++bin) {
+    const uint32_t *position = order_.First(bin), *end = order_.First(bin + 1);
+    if (end - position < kRun) continue;
+    for (int count; (count = std::min<int64_t>(kBlock, end - position)); position += count) {
+      std::fill_n(selected_.bins, count, bin);
+      runs_.Add({selected_.bins, position, count}, lane.updates.data, lane.updates.stride);
+    }
+  }
+}
+
 void PartSum::BeginFirst(const Lane& lane) {
   Begin(lane);
   int64_t counters = part_.bins;

@@ -5,34 +5,20 @@
 // that end an earlier chunk's run, its heads, for Join.
 #pragma once
 
+#include "csrc/cpu/bin_order.h"
 #include "csrc/cpu/lane.h"
 #include "csrc/cpu/runs.h"
 #include "csrc/cpu/touched_bins.h"
 
 namespace jaxext::cpu {
 
-struct Lane {
-  int64_t batch;
-  LaneView operand, updates, result;
-  const RowLoops* loops;
-};
-
-// Calls visit(selection, first position of its block) for positions [begin, end) of a batch.
-template <class Visit>
-void ForSelections(const ScatterArgs& args, int64_t batch, const Part& part, int64_t begin,
-                   int64_t end, SelectionBuffer& buffer, Visit visit) {
-  for (int64_t j = begin; j < end; j += kBlock) {
-    const int count = end - j < kBlock ? end - j : kBlock;
-    const Selection selection =
-        Select(args.indices, batch * args.shape.m + j, count, args.shape.n, part, buffer);
-    if (selection.count) visit(selection, j);
-  }
-}
-
 // One object serves many lanes in turn, and keeps its scratch memory.
 class PartSum {
  public:
   PartSum(const ScatterArgs& args, const Part& part) : args_(args), part_(part) {}
+
+  // Does all the work of a part that is in one chunk.
+  void SumWhole(const Lane& lane);
 
   void BeginFirst(const Lane& lane);
   // `earlier[bin]` is the number of updates before this chunk, modulo 256.
@@ -43,6 +29,7 @@ class PartSum {
 
  private:
   void Begin(const Lane& lane);
+  void AddByBin(const Lane& lane);
   void SurveySparseBins();
   void ResetCounts(int64_t counters, uint8_t terms);
   void LoadResult();
@@ -63,6 +50,7 @@ class PartSum {
   bool renumbered_ = false;
   TouchedBins touched_;
 
+  BinOrder order_;
   std::vector<uint8_t> heads_due_;  // For each bin.
 };
 

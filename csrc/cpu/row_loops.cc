@@ -1,5 +1,6 @@
 // Chooses the loops for an operation, dtype and row width. No other scatter code knows the dtype.
 #include "csrc/cpu/add_loops.h"
+#include "csrc/cpu/by_bin_loop.h"
 #include "csrc/cpu/convert_loops.h"
 
 namespace jaxext::cpu {
@@ -54,6 +55,9 @@ RowLoops LoopsOf(Combiner combiner, int64_t whole_row_bytes) {
   if constexpr (Combiner::kConverts) {
     loops.widen = Converter<Combiner, true>(combiner);
     loops.narrow = Converter<Combiner, false>(combiner);
+  } else {
+    loops.add_by_bin =
+        Dispatch<&AddByBin<Combiner, 16>, &AddByBin<Combiner, 32>, &AddByBin<Combiner, 64>>();
   }
   return loops;
 }

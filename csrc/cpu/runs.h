@@ -11,7 +11,15 @@
 
 namespace jaxext::cpu {
 
+class BinOrder;
 struct Runs;
+struct RowLoops;
+
+struct Lane {
+  int64_t batch;
+  LaneView operand, updates, result;
+  const RowLoops* loops;
+};
 
 // What a term adds to its bin's byte counter, which then wraps to 0 just as the run is full.
 inline constexpr int kTick = 256 / kRun;
@@ -27,8 +35,10 @@ struct RowLoops {
   Add add;            // For scattered bins.
   Add add_stretches;  // For long stretches of one bin.
   void (*add_group)(Runs& runs, Selection terms, const LaneView& updates);  // May be null.
-  void (*clear)(char* row, int64_t bytes);                                  // Writes the identity.
-  Convert widen, narrow;  // Empty if values are summed as they are.
+  // Null where values are converted.
+  void (*add_by_bin)(const Lane& lane, const BinOrder& order, int64_t bins);
+  void (*clear)(char* row, int64_t bytes);  // Writes the identity.
+  Convert widen, narrow;                    // Empty if values are summed as they are.
 };
 
 // `row_bytes` is the width of the rows of values that will be combined. Rows that are not

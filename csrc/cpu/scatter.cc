@@ -118,9 +118,7 @@ class ScatterState {
       const int64_t end = TileStart(lanes_, split_.lane_tiles, task.lane_tile + 1);
       for (int64_t lane = TileStart(lanes_, split_.lane_tiles, task.lane_tile); lane < end;
            ++lane) {
-        sum.BeginFirst(LaneAt(lane));
-        sum.Add(0, args_.shape.m);
-        sum.Finish();
+        sum.SumWhole(LaneAt(lane));
       }
       return;
     }

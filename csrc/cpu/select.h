@@ -28,6 +28,18 @@ struct SelectionBuffer {
 Selection Select(const Indices& indices, int64_t first, int count, int64_t n, const Part& part,
                  SelectionBuffer& buffer);
 
+// Calls visit(selection, first position of its block) for positions [begin, end) of a batch.
+template <class Visit>
+void ForSelections(const ScatterArgs& args, int64_t batch, const Part& part, int64_t begin,
+                   int64_t end, SelectionBuffer& buffer, Visit visit) {
+  for (int64_t j = begin; j < end; j += kBlock) {
+    const int count = end - j < kBlock ? end - j : kBlock;
+    const Selection selection =
+        Select(args.indices, batch * args.shape.m + j, count, args.shape.n, part, buffer);
+    if (selection.count) visit(selection, j);
+  }
+}
+
 // Whether equal bins come in stretches of kLongStretch or so, as sorted indices do.
 bool HasLongStretches(const Selection& selection);
 

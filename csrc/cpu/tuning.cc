@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kMaxPartBins = int64_t{1} << 30;  // Bins within a part are 32-bit.
 constexpr int64_t kMaxColumnBytes = 16 << 10;
 constexpr int64_t kMinColumnBytes = 1 << 10;
+constexpr int64_t kByBinRowBytes = 512;
+constexpr int64_t kSharedCacheBytes = 32 << 20;
 constexpr int64_t kSamplesPerPart = 128;
 
 int64_t Clamp(int64_t value, int64_t most) { return std::max<int64_t>(1, std::min(value, most)); }
@@ -94,6 +96,24 @@ std::vector<Part> CutBins(const ScatterArgs& args, int64_t count, int64_t chunks
 }
 
 }  // namespace
+
+// It pays by saving the result's trips to and from memory, so it needs a large result that is new.
+// Bins must mostly have less than a run of terms.
+bool SumsByBin(const ScatterArgs& args, int64_t lane_bytes) {
+  const Shape& shape = args.shape;
+  const int64_t rows = Rows(shape) * (shape.m + (args.operand ? 2 : 1) * shape.n);
+  return args.operand != args.result && lane_bytes >= kByBinRowBytes &&
+         rows * shape.inner * ElementBytes(args.dtype) > kSharedCacheBytes &&
+         shape.n * lane_bytes > 2 * kCacheBytes && !IsSparse(shape.n, shape.m) &&
+         shape.m / (kRun / 2) < shape.n && shape.m <= UINT32_MAX;
+}
+
+bool StreamsResult(const GatherArgs& args) {
+  const Shape& shape = args.shape;
+  const int64_t row_bytes = shape.inner * args.element_bytes;
+  return row_bytes >= kCacheLine &&
+         Rows(shape) * (shape.m + std::min(shape.n, shape.m)) * row_bytes > kSharedCacheBytes;
+}
 
 GatherSplit SplitGather(const Shape& shape, int64_t row_bytes, int64_t threads) {
   const int64_t bytes = Rows(shape) * shape.m * CostOfRow(row_bytes, shape.n);

@@ -17,6 +17,7 @@ inline constexpr int kBlock = 2048;                 // Indices resolved at a tim
 inline constexpr int64_t kStagingBytes = 8 << 10;   // Updates rearranged at a time.
 inline constexpr int64_t kPrefetchRowBytes = 1024;
 inline constexpr int64_t kStreamAheadBytes = 2048;
+inline constexpr int64_t kRowsAheadBytes = 4096;  // For loops that prefetch a line at a time.
 inline constexpr int kLongStretch = 12;  // Equal indices in a row that are summed in registers.
 inline constexpr int kMaxGroup = 16;
 
@@ -27,6 +28,12 @@ constexpr int PrefetchDistance(int64_t row_bytes) {
 
 // So few updates that no work may be spent on the bins that they miss.
 constexpr bool IsSparse(int64_t bins, int64_t m) { return bins / 16 > m; }
+
+// Whether to sort the indices and sum one bin after another, in lanes of this width.
+bool SumsByBin(const ScatterArgs& args, int64_t lane_bytes);
+
+// Whether a gather's result would leave the cache before anything reads it, and so may pass it by.
+bool StreamsResult(const GatherArgs& args);
 
 // A gather's tasks are tiles of rows (batch * outer), positions (m) and bytes of a row.
 struct GatherSplit {

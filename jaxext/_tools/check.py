@@ -17,7 +17,7 @@ from jaxext._tools.check_functions import function_cases
 from jaxext._tools.reference import canonical_bits
 
 # Of all results of a full run, on any machine.
-DIGEST = "44f6fb10a8d77e8f"
+DIGEST = "6ba7a9d7ddd15a9d"
 _THREADS = 4
 
 

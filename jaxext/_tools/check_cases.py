@@ -18,6 +18,8 @@ DTYPES = (
 ).split()
 OPERATIONS = ("get", "add", "vjp", "set", "min", "max")
 
+_LARGE = "wide rows beyond the caches"
+
 # (batch, outer, n, m, inner), and how the indices are spread or given. Each is there for a path.
 _PATHS = {
     "one-block sort, staged sums": ((1, 5, 36, 1296, 1), "even"),
@@ -36,6 +38,7 @@ _PATHS = {
     "plan": ((1, 3, 70, 6000, 1), "plan"),
     "clipped": ((1, 2, 30, 4000, 8), "clip"),
     "no updates": ((1, 2, 5, 0, 3), "even"),
+    _LARGE: ((1, 1, 17000, 17000, 64), "skewed"),
 }
 
 
@@ -149,7 +152,8 @@ def all_cases() -> Iterator[Case]:
                     yield Case(path, operation, dtype)
                 if is_real and operation in ("add", "max") and path != "unique":
                     yield Case(path, operation, dtype, special=True)
-    for path in _PATHS:
+    yield from (Case(_LARGE, operation, "complex128") for operation in ("get", "add", "vjp"))
+    for path in (path for path in _PATHS if path != _LARGE):
         for operation in OPERATIONS:
             yield Case(path, operation, "float32", "int64")
         for dtype in ("complex128", "complex64", "bfloat16"):

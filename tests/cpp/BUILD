@@ -53,6 +53,7 @@ cc_library(
             "_tsan",
             {
                 "JAXEXT_FUZZ_CASES": "200",
+                "JAXEXT_LARGE": "0",
                 "JAXEXT_MANY_THREADS": "0",
             },
         ),

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "csrc/core/combine.h"
 #include "csrc/cpu/tuning.h"
 #include "tests/cpp/expect.h"
 #include "tests/cpp/reference.h"
@@ -77,6 +78,35 @@ void TestManyThreads(std::mt19937_64& random) {
   }
 }
 
+// Rows that are summed bin by bin and written past the cache: aligned, unaligned, and in tiles.
+void TestWideRowsBeyondTheCache(std::mt19937_64& random) {
+  const struct {
+    Op op;
+    DType dtype;
+    Shape shape;
+    Spread spread;
+  } rows[] = {{Op::kAdd, DType::kComplex128, {2, 2, 4400, 4400, 63}, Spread::kZipf},
+              {Op::kAdd, DType::kFloat32, {1, 1, 300, 9400, 1023}, Spread::kUniform},
+              {Op::kAdd, DType::kFloat64, {1, 1, 400, 1400, 2600}, Spread::kHostile},
+              {Op::kSet, DType::kFloat64, {1, 1, 9000, 30000, 126}, Spread::kZipf},
+              {Op::kMax, DType::kFloat64, {1, 1, 9000, 30000, 127}, Spread::kZipf}};
+  for (const auto& row : rows) {
+    Case c;
+    c.op = row.op, c.dtype = row.dtype, c.shape = row.shape, c.spread = row.spread;
+    c.has_operand = row.spread != Spread::kHostile;
+    c.Fill(random);
+    // Bins at the edge of a run, where one loop hands over to the other.
+    auto* indices = reinterpret_cast<int32_t*>(c.indices.data());
+    std::replace_if(indices, indices + c.shape.m, [](int32_t i) { return i >= 0 && i < 3; }, 3);
+    for (int bin = 0; bin < 3; ++bin) std::fill_n(indices + 100 * bin, 63 + bin, bin);
+    Bytes result;
+    Expect(cpu::SumsByBin(c.Scatter(result), c.shape.inner * ElementBytes(c.dtype)) &&
+               cpu::StreamsResult(c.Gather(result)),
+           "too small for its path: " + c.Describe());
+    Check(c, {1, 5});
+  }
+}
+
 void TestRefusals() {
   float value = 1;
   int32_t index = 0;
@@ -102,6 +132,7 @@ int main() {
   std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 1));
   TestRefusals();
   for (const Case& c : BoundaryCases(random)) Check(c, {1, 3});
+  if (Setting("JAXEXT_LARGE", 1)) TestWideRowsBeyondTheCache(random);
   if (Setting("JAXEXT_MANY_THREADS", 1)) TestManyThreads(random);
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {
     Check(RandomCase(random, i % 4 ? 5000 : 300000), {1, 2, 7, 32});
