@@ -10,7 +10,9 @@ if [[ $(cat "$tools/installed" 2> /dev/null) != "$wanted" || ! -f $root/offline.
   echo "Installing developer tools into $tools" >&2
   python3 -m venv "$tools/venv"
   "$JAXEXT_PYTHON" -m pip install --quiet uv
-  "$tools/venv/bin/uv" pip install --quiet --python "$JAXEXT_PYTHON" -r "$root/tools/requirements.txt"
+  # Bazel's sandbox cannot write bytecode, and JAX takes seconds to import without it.
+  "$tools/venv/bin/uv" pip install --quiet --compile-bytecode --python "$JAXEXT_PYTHON" \
+    -r "$root/tools/requirements.txt"
   "$JAXEXT_PYTHON" "$root/tools/fetch_programs.py" "$tools/programs" "${programs[@]}"
   rm -f "$root/offline.bazelrc"
   install_base=$(cd "$root" && "$tools/programs/bin/bazel" info --noenable_bzlmod install_base)

@@ -12,15 +12,22 @@ const char* IsaName(Isa isa);
 #define JAXEXT_AVX2 gnu::target("avx2,bmi2,popcnt")
 #define JAXEXT_AVX512 gnu::target("avx512f,avx512vl,avx512bw,avx512dq,bmi2,popcnt")
 
+// Inlining everything under a sanitizer takes minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define JAXEXT_FLATTEN
+#else
+#define JAXEXT_FLATTEN gnu::flatten
+#endif
+
 template <auto kLoop>
 struct Versions;
 
 template <class Result, class... Args, Result (*kLoop)(Args...)>
 struct Versions<kLoop> {
-  [[gnu::flatten]] static Result Baseline(Args... args) { return kLoop(args...); }
+  [[JAXEXT_FLATTEN]] static Result Baseline(Args... args) { return kLoop(args...); }
 #ifdef __x86_64__
-  [[JAXEXT_AVX2, gnu::flatten]] static Result Avx2(Args... args) { return kLoop(args...); }
-  [[JAXEXT_AVX512, gnu::flatten]] static Result Avx512(Args... args) { return kLoop(args...); }
+  [[JAXEXT_AVX2, JAXEXT_FLATTEN]] static Result Avx2(Args... args) { return kLoop(args...); }
+  [[JAXEXT_AVX512, JAXEXT_FLATTEN]] static Result Avx512(Args... args) { return kLoop(args...); }
 #endif
 };
 

@@ -51,11 +51,15 @@ RowLoops LoopsOf(Combiner combiner, int64_t whole_row_bytes) {
   loops.acc_bytes = sizeof(Acc);
   loops.ordered = Combiner::kOrdered;
   loops.clear = &Clear<Adder>;
-  ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
+  if constexpr (kHasScalarForm<Adder>) {
+    ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
+  } else {
+    SetAddLoops<Adder, 0>(loops);
+  }
   if constexpr (Combiner::kConverts) {
     loops.widen = Converter<Combiner, true>(combiner);
     loops.narrow = Converter<Combiner, false>(combiner);
-  } else {
+  } else if constexpr (sizeof(Acc) >= 4) {
     loops.add_by_bin =
         Dispatch<&AddByBin<Combiner, 16>, &AddByBin<Combiner, 32>, &AddByBin<Combiner, 64>>();
   }

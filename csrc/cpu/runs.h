@@ -35,7 +35,7 @@ struct RowLoops {
   Add add;            // For scattered bins.
   Add add_stretches;  // For long stretches of one bin.
   void (*add_group)(Runs& runs, Selection terms, const LaneView& updates);  // May be null.
-  // Null where values are converted.
+  // Null for values that are converted, or narrower than four bytes.
   void (*add_by_bin)(const Lane& lane, const BinOrder& order, int64_t bins);
   void (*clear)(char* row, int64_t bytes);  // Writes the identity.
   Convert widen, narrow;                    // Empty if values are summed as they are.

@@ -12,7 +12,9 @@ OLDEST, NEWEST = "0.10.2", "0.12.1"
 
 
 def run(*command, cwd, **settings):
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    # Without bytecode, each of the many processes takes seconds to import JAX.
+    unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    environment = {key: value for key, value in os.environ.items() if key not in unset}
     done = subprocess.run(
         [str(part) for part in command],
         cwd=cwd,
