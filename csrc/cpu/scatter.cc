@@ -5,6 +5,7 @@
 
 #include "csrc/core/validate.h"
 #include "csrc/cpu/job.h"
+#include "csrc/cpu/last_updates.h"
 #include "csrc/cpu/part_sum.h"
 
 namespace jaxext::cpu {
@@ -115,10 +116,11 @@ class ScatterState {
     const Part& part = *task.part;
     if (part.chunks == 1) {
       PartSum sum(args_, part);
+      LastUpdates last(args_, part);
       const int64_t end = TileStart(lanes_, split_.lane_tiles, task.lane_tile + 1);
       for (int64_t lane = TileStart(lanes_, split_.lane_tiles, task.lane_tile); lane < end;
            ++lane) {
-        sum.SumWhole(LaneAt(lane));
+        SetsFromTheEnd(args_) ? last.Set(LaneAt(lane)) : sum.SumWhole(LaneAt(lane));
       }
       return;
     }

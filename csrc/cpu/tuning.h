@@ -29,6 +29,14 @@ constexpr int PrefetchDistance(int64_t row_bytes) {
 // So few updates that no work may be spent on the bins that they miss.
 constexpr bool IsSparse(int64_t bins, int64_t m) { return bins / 16 > m; }
 
+// With this many evenly spread updates for each bin, hardly any bin is missed.
+inline constexpr int64_t kCoveringUpdates = 16;
+
+// Whether nearly all of a set's updates are overwritten by later ones.
+constexpr bool SetsFromTheEnd(const ScatterArgs& args) {
+  return args.op == Op::kSet && args.shape.m / (4 * kCoveringUpdates) >= args.shape.n;
+}
+
 // Whether to sort the indices and sum one bin after another, in lanes of this width.
 bool SumsByBin(const ScatterArgs& args, int64_t lane_bytes);
 
