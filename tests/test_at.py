@@ -187,6 +187,11 @@ def test_minimum_and_maximum_of_special_values(inner, dtype):
     assert_bits(at.min(updates), rows(-0.0, -0.0, np.nan, np.nan, -np.inf, least))
 
 
+def test_a_dense_set_keeps_a_lone_first_update_and_an_untouched_bin():
+    found = jaxext.at(np.full(3, -1))[[0] + [1] * 5000].set(np.arange(5001))
+    assert found.tolist() == [0, 5000, -1]
+
+
 def test_a_donated_operand_may_be_the_indices_and_updates_too():
     x = np.random.default_rng(0).permutation(5000)
     found = jax.jit(lambda x: jaxext.at(x)[x].add(x), donate_argnums=0)(jnp.array(x))
