@@ -1,6 +1,6 @@
 """Draws the README's charts and prints the tables of docs/performance.md.
 
-Usage: charts.py RESULTS.json FOLDER, with the output of `python -m jaxext bench --table all`.
+Usage: charts.py RESULTS.json... FOLDER, with outputs of `python -m jaxext bench --table all`.
 """
 
 import json
@@ -16,12 +16,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import jaxext
+from jaxext._tools.bench import geometric_means
 from jaxext._tools.workloads import DTYPES, OPERATIONS
 
 
 def ratio(result: Any, *peers: str) -> float:
     seconds = result["seconds"]
     return min(seconds[peer] for peer in peers if peer in seconds) / seconds["jaxext"]
+
+
+def median_runs(reports: list[Any], *peers: str) -> list[Any]:
+    """For each case, the run with the median ratio to these peers."""
+    cases = zip(*(report["results"] for report in reports), strict=True)
+    return [
+        sorted(runs, key=lambda run: ratio(run, *peers))[(len(runs) - 1) // 2] for runs in cases
+    ]
 
 
 def grouped(results: list[Any], *tables: str) -> dict[tuple[str, str], list[Any]]:
@@ -42,18 +51,25 @@ def print_header(*cells: str) -> None:
     print_row(*["---"] * len(cells))
 
 
-def print_tables(results: list[Any]) -> None:
+def print_tables(reports: list[Any]) -> None:
     def cell(cases: list[Any], *peers: str) -> str:
         return " / ".join(f"{ratio(case, *peers):.1f}" for case in cases)
 
-    main = grouped(results, "main", "netket")
+    results = median_runs(reports, "jax")
     for peers in (["jax"], ["jax", "numpy", "torch"]):
+        main = grouped(median_runs(reports, *peers), "main", "netket")
         print_header("workload", "outer, n, m, inner", *OPERATIONS)
         for name in dict.fromkeys(name for name, _ in main):
             shape = ", ".join(map(str, main[name, "gather"][0]["shape"]))
             print_row(name, shape, *(cell(main[name, op], *peers) for op in OPERATIONS))
+        if peers == ["jax"]:
+            means = geometric_means(results)
+            cells = [
+                " / ".join(f"{means[f'{op} {dtype}']:.1f}" for dtype in DTYPES) for op in OPERATIONS
+            ]
+            print_row("**geometric mean**", "", *cells)
     print_header("workload", "operation", "ms", "spread", "GB/s", "copy, GB/s")
-    for (name, operation), (first, *_) in grouped(results, "main").items():
+    for (name, operation), (first, *_) in grouped(median_runs(reports, "copy"), "main").items():
         if operation != "vjp":
             times = first["seconds"]["jaxext"], first["seconds"]["copy"]
             rates = [f"{first['bytes'] / seconds / 1e9:.1f}" for seconds in times]
@@ -65,8 +81,8 @@ def print_tables(results: list[Any]) -> None:
         print_row(*key, " / ".join(case["dtype"] for case in cases), cell(cases, "jax"))
 
 
-def draw_speed(report: Any, path: Path) -> None:
-    groups = grouped(report["results"], "main")
+def draw_speed(reports: list[Any], path: Path) -> None:
+    groups, machine = grouped(median_runs(reports, "jax"), "main"), reports[0]["machine"]
     names = list(dict.fromkeys(name for name, _ in groups))
     figure, panels = plt.subplots(1, 2, figsize=(10, 3.6), sharey=True, layout="constrained")
     for panel, operation in zip(panels, ("scatter-add", "gather"), strict=True):
@@ -76,16 +92,14 @@ def draw_speed(report: Any, path: Path) -> None:
             panel.bar(
                 np.arange(len(names)) + (i - 1) * 0.28, ratios - 1, 0.28, bottom=1, label=label
             )
-        panel.set(title=operation, yscale="log", ylim=(0.25, 32))
+        panel.set(title=operation, yscale="log", ylim=(0.25, 64))
         panel.set_xticks(range(len(names)), names, rotation=45)
         panel.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])
         panel.minorticks_off()
         panel.axhline(1, color="black", linewidth=0.8)
-        panel.legend()
+        panel.legend(loc="upper right", fontsize="small")
     panels[0].set_ylabel("JAX's time over jaxext's")
-    figure.suptitle(
-        f"{report['machine']['processor']}, JAX {report['machine']['jax']}", fontsize=10
-    )
+    figure.suptitle(f"{machine['processor']}, JAX {machine['jax']}", fontsize=10)
     figure.savefig(path, dpi=90)
 
 
@@ -108,7 +122,8 @@ def draw_error(path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-report, folder = json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[2])
-print_tables(report["results"])
-draw_speed(report, folder / "speed.png")
+*paths, folder = map(Path, sys.argv[1:])
+reports = [json.loads(path.read_text()) for path in paths]
+print_tables(reports)
+draw_speed(reports, folder / "speed.png")
 draw_error(folder / "error.png")

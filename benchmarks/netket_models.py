@@ -1,5 +1,7 @@
 """Times NetKet's symmetric models on a 6x6 lattice, with jaxext.enable() off and on."""
 
+import functools
+import multiprocessing
 from collections.abc import Callable
 from typing import Any
 
@@ -38,35 +40,45 @@ def compiled(stage: Callable[..., Any], *args: Any) -> Callable[[], Any]:
     return lambda: jax.block_until_ready(program(*args))
 
 
-def optimisation_step(model: Any) -> Callable[[], Any]:
-    state = nk.vqs.MCState(sampler, model, n_samples=SAMPLES, seed=0, sampler_seed=0)
+@functools.cache
+def driver(name: str, on: bool) -> Any:
+    if on:
+        jaxext.enable()
+    state = nk.vqs.MCState(sampler, MODELS[name], n_samples=SAMPLES, seed=0, sampler_seed=0)
     sr = nk.optimizer.SR(nk.optimizer.qgt.QGTJacobianDense, diag_shift=0.01, holomorphic=True)
-    driver = nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
-
-    def step() -> Any:
-        driver.run(1, show_progress=False)
-        return jax.block_until_ready(state.parameters)
-
-    step()
-    return step
+    return nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
 
 
-def report(model: str, stage: str, off: float, on: float) -> None:
+def optimisation_step(name: str, on: bool) -> None:
+    driver(name, on).run(1, show_progress=False)
+    jax.block_until_ready(driver(name, on).state.parameters)
+
+
+def report(model: str, stage: str, calls: dict[str, Callable[[], Any]], seconds: float) -> None:
+    off, on = (timing.median for timing in compare(calls, seconds).values())
     print(f"| {model} | {stage} | {1e3 * off:.1f} | {1e3 * on:.1f} | {off / on:.2f}x |", flush=True)
 
 
-print("| model | stage | off, ms | on, ms | gain |\n|---|---|---|---|---|")
-for name, model in MODELS.items():
+def time_model(name: str, model: Any) -> None:
     samples = jnp.asarray(spins.random_state(jax.random.key(0), SAMPLES))
     parameters = model.init(jax.random.key(1), samples)["params"]
     for stage, function in stages(model).items():
         calls = {"off": compiled(function, parameters, samples)}
         with jaxext.enabled():
             calls["on"] = compiled(function, parameters, samples)
-        report(name, stage, *(timing.median for timing in compare(calls, 2).values()))
+        report(name, stage, calls, 2)
 
-    # The driver compiles as it goes, so the two cannot take turns call by call.
-    off = compare({"": optimisation_step(model)}, 2)[""].median
-    with jaxext.enabled():
-        on = compare({"": optimisation_step(model)}, 2)[""].median
-    report(name, "optimisation step", off, on)
+    # A driver compiles again when jaxext is switched, so each has a process of its own.
+    new_process = multiprocessing.get_context("spawn").Pool
+    with new_process(1) as off, new_process(1) as on:
+        calls = {
+            "off": lambda: off.apply(optimisation_step, (name, False)),
+            "on": lambda: on.apply(optimisation_step, (name, True)),
+        }
+        report(name, "optimisation step", calls, 8)
+
+
+if __name__ == "__main__":
+    print("| model | stage | off, ms | on, ms | gain |\n|---|---|---|---|---|")
+    for name, model in MODELS.items():
+        time_model(name, model)
