@@ -27,7 +27,7 @@ def _cuda_objects_impl(ctx):
             inputs = depset([source], transitive = [c.headers for c in contexts]),
             outputs = [compiled, ptx, log],
             mnemonic = "Nvcc",
-            progress_message = "Compiling %{input} with nvcc",
+            progress_message = "Compiling %s with nvcc" % source.short_path,
             use_default_shell_env = True,
         )
         objects.append(compiled)

@@ -46,6 +46,7 @@ class Environment:
             "CCACHE_BASEDIR": str(self.folder.parent),
             "CCACHE_DIR": str(self.folder.parent.parent / "ccache"),
             "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+            "PIP_COMPILE": "0",
             "SKBUILD_BUILD_DIR": "build/wheel",
             "TMPDIR": str(self.folder),
         }
