@@ -21,6 +21,23 @@ SANITIZERS = {
 def variant_copts(variant, level = "-O3"):
     return COPTS + (SANITIZERS[variant] + ["-Og"] if variant else [level])
 
+def join_by_folder(name, srcs):
+    """Makes one C++ file for each folder, which includes its sources and so reads each header once.
+
+    Args:
+      name: the target that stands for those files.
+      srcs: the paths of the sources.
+    """
+    by_folder = {}
+    for source in srcs:
+        joined = "%s/%s.cc" % (name, source.rpartition("/")[0])
+        by_folder.setdefault(joined, []).append("%s/%s" % (native.package_name(), source))
+    commands = [
+        "printf '#include \"%%s\"\\n' %s > $(location %s)" % (" ".join(sources), joined)
+        for joined, sources in by_folder.items()
+    ]
+    native.genrule(name = name, outs = by_folder.keys(), cmd = "\n".join(commands))
+
 def pytest_test(name, srcs, args = [], data = [], **kwargs):
     main = Label("//bazel:pytest_main.py")
     py_test(

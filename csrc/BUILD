@@ -1,6 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel:cuda.bzl", "NEEDS_CUDA", "cuda_objects")
-load("//bazel:defs.bzl", "COPTS", "SANITIZERS", "STRICT", "variant_copts")
+load("//bazel:defs.bzl", "COPTS", "SANITIZERS", "STRICT", "join_by_folder", "variant_copts")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -18,21 +18,37 @@ cc_library(
     includes = ["include"],
 )
 
+cc_library(
+    name = "cpu_headers",
+    hdrs = glob(["cpu/**/*.h"]),
+    deps = [":core"],
+)
+
+cc_library(
+    name = "cpu",
+    srcs = glob(["cpu/**/*.cc"]),
+    copts = variant_copts(""),
+    linkopts = ["-lpthread"],
+    linkstatic = True,
+    deps = [":cpu_headers"],
+)
+
+join_by_folder(
+    name = "joined_cpu_sources",
+    srcs = glob(["cpu/**/*.cc"]),
+)
+
 [
     cc_library(
         name = "cpu" + variant,
-        srcs = glob(["cpu/**/*.cc"]),
-        hdrs = glob(["cpu/**/*.h"]),
+        srcs = [":joined_cpu_sources"],
         copts = variant_copts(variant),
-        linkopts = ["-lpthread"] + SANITIZERS.get(variant, []),
+        linkopts = ["-lpthread"] + flags,
         linkstatic = True,
-        deps = [":core"],
+        textual_hdrs = glob(["cpu/**/*.cc"]),
+        deps = [":cpu_headers"],
     )
-    for variant in [
-        "",
-        "_asan",
-        "_tsan",
-    ]
+    for variant, flags in SANITIZERS.items()
 ]
 
 cc_library(

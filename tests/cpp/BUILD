@@ -16,15 +16,26 @@ cc_library(
     deps = ["//csrc:core"],
 )
 
+cc_library(
+    name = "cpu_fuzzer",
+    testonly = True,
+    srcs = ["cpu_test.cc"],
+    copts = COPTS,
+    linkstatic = True,
+    deps = [
+        ":support",
+        "//csrc:cpu_headers",
+    ],
+    alwayslink = True,
+)
+
 [
     cc_test(
         name = name,
         timeout = "long",
-        srcs = ["cpu_test.cc"],
-        copts = COPTS,
         env = env,
         deps = [
-            ":support",
+            ":cpu_fuzzer",
             "//csrc:cpu" + variant,
         ],
     )

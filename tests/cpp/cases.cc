@@ -12,12 +12,31 @@
 namespace jaxext::test {
 namespace {
 
-template <class T>
-T Pick(std::mt19937_64& random, std::initializer_list<T> choices) {
+template <class T, class Random>
+T Pick(Random& random, std::initializer_list<T> choices) {
   return choices.begin()[random() % choices.size()];
 }
 
-std::vector<int64_t> DrawIndices(const Case& c, std::mt19937_64& random) {
+// For long arrays. It is several times quicker than the generator that seeds it.
+struct QuickRandom {
+  using result_type = uint64_t;
+  uint64_t state;
+
+  static constexpr uint64_t min() { return 0; }
+  static constexpr uint64_t max() { return UINT64_MAX; }
+  uint64_t operator()() {
+    state += 0x9e3779b97f4a7c15;
+    const auto product = static_cast<unsigned __int128>(state) * (state ^ 0xd1b54a32d192ed03);
+    return product >> 64 ^ product;
+  }
+};
+
+// A copy whose size is not a constant would be slow.
+void WriteLowBytes(uint64_t word, int bytes, unsigned char* to) {
+  WithUnsigned(bytes, [&](auto zero) { std::memcpy(to, &word, sizeof(zero)); });
+}
+
+std::vector<int64_t> DrawIndices(const Case& c, QuickRandom& random) {
   const int64_t n = std::max<int64_t>(c.shape.n, 1), m = c.shape.m;
   const bool is_signed = c.rule.dtype == DType::kInt32 || c.rule.dtype == DType::kInt64;
   const int64_t low = is_signed && random() % 2 ? -n - 2 : 0, hot = random() % n;
@@ -57,7 +76,7 @@ std::vector<int64_t> DrawIndices(const Case& c, std::mt19937_64& random) {
 
 // Reals have exponents close enough for the order of a sum to matter. One array in four has
 // zeros, subnormals, infinities and NaNs as well.
-Bytes DrawValues(DType dtype, int64_t count, std::mt19937_64& random) {
+Bytes DrawValues(DType dtype, int64_t count, QuickRandom& random) {
   const bool real = dtype >= DType::kFloat16;
   const int bytes = ElementBytes(dtype) / (dtype >= DType::kComplex64 ? 2 : 1), bits = 8 * bytes;
   const int fraction = bytes == 8 ? 52 : bytes == 4 ? 23 : dtype == DType::kFloat16 ? 10 : 7;
@@ -74,13 +93,13 @@ Bytes DrawValues(DType dtype, int64_t count, std::mt19937_64& random) {
       if (flavour == 1 && random() % 256 == 0) exponent = top;
       word |= exponent << fraction | sign << (bits - 1);
     }
-    std::memcpy(&values[at], &word, bytes);
+    WriteLowBytes(word, bytes, &values[at]);
   }
   return values;
 }
 
 // Most factors are brought near 1, or made odd, so that a long product is not 0 or infinite.
-void MakeFactors(DType dtype, Bytes& values, std::mt19937_64& random) {
+void MakeFactors(DType dtype, Bytes& values, QuickRandom& random) {
   const int bytes = PartBytes(dtype);
   const bool keeps_some = random() % 4 == 0;
   for (size_t at = 0; at < values.size(); at += bytes) {
@@ -100,13 +119,14 @@ void MakeFactors(DType dtype, Bytes& values, std::mt19937_64& random) {
 
 }  // namespace
 
-void Case::Fill(std::mt19937_64& random) {
+void Case::Fill(std::mt19937_64& seeds) {
+  QuickRandom random{seeds()};
   const int64_t width = ElementBytes(rule.dtype), columns = shape.batch * shape.outer * shape.inner;
   indices.assign(shape.batch * shape.m * width, 0);
   for (int64_t batch = 0; batch < shape.batch; ++batch) {
     const std::vector<int64_t> drawn = DrawIndices(*this, random);
     for (int64_t j = 0; j < shape.m; ++j) {
-      std::memcpy(&indices[(batch * shape.m + j) * width], &drawn[j], width);
+      WriteLowBytes(drawn[j], width, &indices[(batch * shape.m + j) * width]);
     }
   }
   rule.sorted = spread == Spread::kSorted || spread == Spread::kOneBin;

@@ -23,7 +23,7 @@ struct Case {
   Bytes indices, operand, updates;
 
   // Makes the three arrays, and sets the hints that are true of the indices.
-  void Fill(std::mt19937_64& random);
+  void Fill(std::mt19937_64& seeds);
   std::string Describe() const;
 
   // These size and prepare `result`.

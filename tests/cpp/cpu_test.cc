@@ -2,6 +2,7 @@
 #include "jaxext/cpu.h"
 
 #include <algorithm>
+#include <numeric>
 #include <thread>
 
 #include "csrc/core/combine.h"
@@ -53,13 +54,13 @@ void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t s
 void CheckBalance(const Case& c, int64_t threads) {
   Bytes result;
   const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads);
-  std::vector<int64_t> bins = ReferenceBins(c, 0);
-  std::sort(bins.begin(), bins.end());
+  std::vector<int64_t> counts(c.shape.n + 1);
+  for (int64_t bin : ReferenceBins(c, 0)) ++counts[bin];
   const int64_t lanes = split.groups * split.column_tiles;
   double heaviest = 0;
   for (const cpu::Part& part : split.parts) {
-    const double share = std::lower_bound(bins.begin(), bins.end(), part.first_bin + part.bins) -
-                         std::lower_bound(bins.begin(), bins.end(), part.first_bin);
+    const double share =
+        std::accumulate(&counts[part.first_bin], &counts[part.first_bin + part.bins], 0.0);
     const int64_t tasks = part.chunks > 1 ? lanes * part.chunks : split.lane_tiles;
     heaviest = std::max(heaviest, share / c.shape.m / tasks);
   }

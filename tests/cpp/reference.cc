@@ -24,24 +24,36 @@ int Parts(DType dtype) { return dtype >= DType::kComplex64 ? 2 : 1; }
 
 __int128 AsInteger(DType dtype, Element at) {
   const int bytes = ElementBytes(dtype);
-  uint64_t word = 0;
-  std::memcpy(&word, at, bytes);
+  const uint64_t word = bytes == 8   ? Read<uint64_t>(at)
+                        : bytes == 4 ? Read<uint32_t>(at)
+                        : bytes == 2 ? Read<uint16_t>(at)
+                                     : *at;
   const bool negative = dtype >= DType::kInt8 && dtype <= DType::kInt64 && at[bytes - 1] >> 7;
   return __int128{word} - (negative ? __int128{1} << 8 * bytes : 0);
 }
+
+// Indexed by its bits, for a format whose fraction has `width` of them.
+std::vector<double> EveryHalf(int width) {
+  std::vector<double> values;
+  for (int bits = 0; bits < 1 << 16; ++bits) {
+    const int top = 0x7fff >> width, exponent = bits >> width & top;
+    const int fraction = bits & ((1 << width) - 1);
+    double value =
+        std::ldexp(fraction + (exponent ? 1 << width : 0), std::max(exponent, 1) - top / 2 - width);
+    if (exponent == top) value = fraction ? NAN : INFINITY;
+    values.push_back(bits >> 15 ? -value : value);
+  }
+  return values;
+}
+
+const std::vector<double> kFloat16s = EveryHalf(10), kBfloat16s = EveryHalf(7);
 
 }  // namespace
 
 double AsReal(DType dtype, Element at) {
   if (PartBytes(dtype) == 8) return Read<double>(at);
   if (PartBytes(dtype) == 4) return Read<float>(at);
-  const int bits = Read<uint16_t>(at), width = dtype == DType::kFloat16 ? 10 : 7;
-  const int top = 0x7fff >> width, exponent = bits >> width & top;
-  const int fraction = bits & ((1 << width) - 1);
-  double value =
-      std::ldexp(fraction + (exponent ? 1 << width : 0), std::max(exponent, 1) - top / 2 - width);
-  if (exponent == top) value = fraction ? NAN : INFINITY;
-  return bits >> 15 ? -value : value;
+  return (dtype == DType::kFloat16 ? kFloat16s : kBfloat16s)[Read<uint16_t>(at)];
 }
 
 // Finds the neighbours by bisection, and takes the nearer or else the even one.
@@ -164,16 +176,16 @@ std::vector<int64_t> ReferenceBins(const Case& c, int64_t batch) {
 
 Bytes ReferenceGather(const Case& c) {
   const auto [batches, outer, n, m, inner] = c.shape;
-  const int64_t bytes = ElementBytes(c.dtype);
-  Bytes result;
+  const int64_t bytes = ElementBytes(c.dtype), width = inner * bytes;
+  Bytes result, fill;
+  for (int64_t i = 0; i < width; ++i) fill.push_back(1 + i % bytes);
+  result.reserve(c.updates.size());
   for (int64_t batch = 0; batch < batches; ++batch) {
     const std::vector<int64_t> bins = ReferenceBins(c, batch);
     for (int64_t row = batch * outer; row < (batch + 1) * outer; ++row) {
       for (int64_t bin : bins) {
-        for (int64_t i = 0; i < inner * bytes; ++i) {
-          result.push_back(bin < n ? c.operand[(row * n + bin) * inner * bytes + i]
-                                   : 1 + i % bytes);
-        }
+        const Element picked = bin < n ? c.operand.data() + (row * n + bin) * width : fill.data();
+        result.insert(result.end(), picked, picked + width);
       }
     }
   }

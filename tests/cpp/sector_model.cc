@@ -2,6 +2,7 @@
 // least possible: each sector that is needed read or written once. A warp is charged once for each
 // sector that it reads, and each that it writes, between two barriers. This is a model, not a
 // timing. It prints the table in docs/gpu.md, and fails if a kernel passes its budget.
+#include <stdexcept>
 #include <utility>
 
 #include "csrc/core/combine.h"
@@ -19,30 +20,31 @@ class SectorCounter : public cuda::Observer {
   SectorCounter() { cuda::observer = this; }
   ~SectorCounter() override { cuda::observer = nullptr; }
 
-  int64_t Sectors() {
-    OnPhase(0);
-    return sectors_;
-  }
+  int64_t Sectors() const { return sectors_; }
 
   void OnLaunch(const std::type_info&, int64_t) override {}
   void OnInitialise(int64_t bytes) override { sectors_ += bytes / kSector; }
   void OnPhase(int64_t) override {
-    std::sort(touched_.begin(), touched_.end());
-    sectors_ += std::unique(touched_.begin(), touched_.end()) - touched_.begin();
-    for (uint64_t touch : touched_) recent_[(touch >> 6) % kRecent] = 0;
-    touched_.clear();
+    for (size_t slot : filled_) touched_[slot] = 0;
+    filled_.clear();
   }
   void OnThread(int thread) override { warp_ = thread / 32; }
   void OnAccess(const void* address, int, cuda::Access access) override {
     const uint64_t sector = reinterpret_cast<uintptr_t>(address) / kSector;
     const uint64_t touch = sector << 6 | warp_ << 1 | (access == cuda::Access::kRead);
-    if (std::exchange(recent_[sector % kRecent], touch) != touch) touched_.push_back(touch);
+    size_t slot = touch % kSlots;
+    while (touched_[slot] && touched_[slot] != touch) slot = (slot + 1) % kSlots;
+    if (std::exchange(touched_[slot], touch) == touch) return;
+    ++sectors_;
+    filled_.push_back(slot);
+    if (filled_.size() == kSlots) throw std::length_error("a phase touches too many sectors");
   }
 
  private:
-  static constexpr int kRecent = 4096;
-  uint64_t recent_[kRecent] = {};  // Spares the sort most repeats.
-  std::vector<uint64_t> touched_;
+  // This phase's touches, as a hash table.
+  static constexpr size_t kSlots = 262139;
+  std::vector<uint64_t> touched_ = std::vector<uint64_t>(kSlots);
+  std::vector<size_t> filled_;
   int64_t sectors_ = 0, warp_ = 0;
 };
 
