@@ -25,7 +25,6 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind}/cmake)
 add_library(settings INTERFACE)
 target_compile_options(settings INTERFACE ${cxx_flags})
 target_include_directories(settings INTERFACE . csrc/include)
-target_include_directories(settings SYSTEM INTERFACE ${jaxlib}/include)
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cc)
 add_library(jaxext_cpu STATIC ${cpu_sources})
@@ -34,6 +33,7 @@ target_link_libraries(jaxext_cpu PUBLIC settings Threads::Threads)
 file(GLOB decode_sources CONFIGURE_DEPENDS csrc/ffi/decode*.cc)
 add_library(decode OBJECT ${decode_sources})
 target_link_libraries(decode PUBLIC settings)
+target_include_directories(decode SYSTEM PUBLIC ${jaxlib}/include)
 
 nanobind_add_module(_cpu STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS csrc/module.cc
                     csrc/ffi/cpu_handlers.cc)

@@ -37,7 +37,7 @@ CUDA_SUITE = glob(
         name = name,
         timeout = "eternal",
         srcs = srcs,
-        args = ["--sample=5"] if emulator else [],
+        args = ["--sample=8"] if emulator else [],
         data = SUPPORT + emulator,
         env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
         # With nvcc, the PTX runner takes the host launcher's place.

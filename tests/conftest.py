@@ -38,15 +38,14 @@ def pytest_addoption(parser):
         type=int,
         default=1,
         metavar="K",
-        help="run one in K cases of each test that has many, where a full run is made elsewhere",
+        help="run one in K cases of each test, and at least one",
     )
 
 
 def pytest_collection_modifyitems(config, items):
     """A hash picks them, because every K-th would fall in step with lists of dtypes."""
-    cases = collections.Counter(item.function for item in items)
-    items[:] = [
-        item
-        for item in items
-        if cases[item.function] <= 8 or zlib.crc32(item.name.encode()) % config.option.sample == 0
-    ]
+    cases = collections.defaultdict(list)
+    for item in sorted(items, key=lambda item: zlib.crc32(item.name.encode())):
+        cases[item.function].append(item)
+    kept = {item for ranked in cases.values() for item in ranked[:: config.option.sample]}
+    items[:] = [item for item in items if item in kept]

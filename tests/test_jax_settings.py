@@ -44,9 +44,13 @@ SETTINGS = {
 }
 
 
+@pytest.fixture(scope="module")
+def expected():
+    return jax.jit(jax.value_and_grad(everything))(X, IDX)
+
+
 @pytest.mark.parametrize("name", SETTINGS)
-def test_settings_change_nothing(name):
-    expected = jax.jit(jax.value_and_grad(everything))(X, IDX)
+def test_settings_change_nothing(name, expected):
     with contextlib.ExitStack() as stack:
         for setting in SETTINGS[name]():
             stack.enter_context(setting)

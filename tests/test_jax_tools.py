@@ -1,5 +1,6 @@
 """`checkify` and `jet`."""
 
+import functools
 import math
 
 import jax
@@ -53,8 +54,13 @@ NEVER_OUT_OF_RANGE = {
 }
 
 
+@functools.cache
+def checked(function, errors):
+    return jax.jit(checkify.checkify(function, errors))
+
+
 def reported(function, *arguments, errors=checkify.index_checks):
-    error, result = jax.jit(checkify.checkify(function, errors))(*arguments)
+    error, result = checked(function, errors)(*arguments)
     assert_close(result, function(*arguments))
     return error.get() or ""
 
@@ -111,8 +117,11 @@ def test_jet_gives_the_derivatives_of_nested_jvps(name):
     def along(t):
         return function(X + sum(x * t**k / math.factorial(k) for k, x in enumerate(series, 1)))
 
-    derivatives = [along]
-    for _ in series:
-        derivatives.append(jax.jacfwd(derivatives[-1]))
-    expected = jax.jit(lambda t: [derivative(t) for derivative in derivatives])(0.0)
+    def derivatives(t, order):
+        if order == 0:
+            return [along(t)]
+        lower, higher = jax.jvp(lambda t: derivatives(t, order - 1), (t,), (1.0,))
+        return [*lower, higher[-1]]
+
+    expected = jax.jit(lambda t: derivatives(t, len(series)))(0.0)
     assert_close(jet.jet(function, [X], [series]), expected, 1e-9)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import netket as nk
 import numpy as np
 import pytest
-from support import assert_close, calls_in, compiled
+from support import assert_close, calls_in
 
 import jaxext
 
@@ -30,11 +30,10 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("gathers", ["auto", "all"])
 @pytest.mark.parametrize("name", MODELS)
-def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name, gathers):
+def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name):
     model, inputs = MODELS[name]()
-    variables = model.init(jax.random.key(0), inputs)
+    variables = jax.jit(model.init)(jax.random.key(0), inputs)
 
     @jax.jit
     def everything(variables):
@@ -44,11 +43,14 @@ def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name, gathers):
         out, pullback = jax.vjp(lambda v: model.apply(v, inputs), variables)
         return out, pullback(out), per_sample(variables, inputs)
 
-    expected = everything(variables)
-    assert not calls_in(compiled(everything, variables))
-    with jaxext.enabled(gathers=gathers):
-        assert_close(everything(variables), expected)
-        assert set(calls_in(compiled(everything, variables))) == {
-            "scatter",
-            *["gather"] * (gathers == "all"),
-        }
+    def results_and_calls():
+        calls = calls_in(everything.lower(variables).compile().as_text())
+        return everything(variables), set(calls)
+
+    expected, calls = results_and_calls()
+    assert not calls
+    for gathers, wanted in [("auto", {"scatter"}), ("all", {"scatter", "gather"})]:
+        with jaxext.enabled(gathers=gathers):
+            results, calls = results_and_calls()
+        assert_close(results, expected)
+        assert calls == wanted

@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 OLDEST, MIDDLE, NEWEST = "0.10.2", "0.11.2", "0.12.1"
 CUDA = next(TOOLS.glob("venv/lib/*/site-packages/nvidia/cu13"))
+QUICK_BUILD = ROOT / "tests/packages/quick_build.cmake"
+(README_INSTALL,) = re.findall(r".*pip install \. .*\n", (ROOT / "README.md").read_text())
 
 
 def run(*command, cwd, **settings):
@@ -32,12 +34,10 @@ def run(*command, cwd, **settings):
 
 
 class Environment:
-    """A new virtual environment, whose commands run far from the checkout."""
+    """A virtual environment, whose commands run in it, far from the checkout."""
 
-    def __init__(self, folder, python, *requirements):
-        self.folder, self.python = folder, folder / "venv/bin/python"
-        run("uv", "venv", "--python", TOOLS / f"python{python}/bin/python", "venv", cwd=folder)
-        self.install(*requirements)
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "bin/python"
 
     def install(self, *requirements):
         run("uv", "pip", "install", "--python", self.python, *requirements, cwd=self.folder)
@@ -50,26 +50,35 @@ class Environment:
         printed = self.run(*command, JAX_PLATFORMS="cpu", **settings)
         assert " passed" in printed and "skipped" not in printed, printed
 
-    def compiler_cache(self):
-        """Builds share objects if their relative paths are the same."""
-        return {
-            "CCACHE_BASEDIR": str(self.folder.parent),
-            "CCACHE_DIR": str(self.folder.parent.parent / "ccache"),
-            "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-            "CXX": "c++",  # The cache goes by its name, and pip would call it g++.
-            "PIP_COMPILE": "0",
-            "SKBUILD_BUILD_DIR": "build/wheel",
-            "TMPDIR": str(self.folder),
-        }
 
-    def build(self, source, *command, **settings):
-        pip = ["-m", "pip", *command, "--verbose", "--no-cache-dir"]
-        return self.run(*pip, source, **self.compiler_cache(), **settings)
+@pytest.fixture(scope="session")
+def build_settings(tmp_path_factory):
+    """Builds share objects if their relative paths are the same."""
+    return {
+        "CCACHE_BASEDIR": str(tmp_path_factory.getbasetemp()),
+        "CCACHE_COMPILERCHECK": "content",  # Each build has its own copy of nvcc.
+        "CCACHE_DIR": str(tmp_path_factory.getbasetemp().parent / "ccache"),
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_TOOLCHAIN_FILE": str(QUICK_BUILD),
+        "CXX": "c++",  # The cache goes by its name, and pip would call it g++.
+        # The CUDA kernels of these builds never run. Bazel compiles them for older cards.
+        "JAXEXT_CUDA_ARCHS": "120",
+        "NVCC_APPEND_FLAGS": "--Ofast-compile=max -Xptxas=-O0 -O0",
+        "PIP_COMPILE": "0",
+        "SKBUILD_BUILD_DIR": "build/wheel",
+        "TMPDIR": str(tmp_path_factory.mktemp("builds")),
+    }
 
 
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
-    return lambda *arguments: Environment(tmp_path_factory.mktemp("environment"), *arguments)
+    def make(python, *requirements):
+        made = Environment(tmp_path_factory.mktemp("environment"))
+        run("uv", "venv", "--python", TOOLS / f"python{python}/bin/python", ".", cwd=made.folder)
+        made.install(*requirements)
+        return made
+
+    return make
 
 
 @pytest.fixture(scope="session")
@@ -114,14 +123,14 @@ def sdist(snapshot, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def newest(environment, sdist):
-    """The stable-ABI wheel, built as a user's would be, with the newest JAX."""
+def newest(environment, sdist, build_settings):
+    """The stable-ABI wheel, built by pip from the source distribution, with the newest JAX."""
     extras = ["pip", "pytest", "flatbuffers", "netket==3.23.0", "matplotlib", "pybind11"]
     made = environment("3.13", f"jax=={NEWEST}", *extras)
-    command = ["wheel", "--no-deps", "--wheel-dir", made.folder]
-    # Bazel compiles for more cards. The compiler comes from PyPI, even if this machine has one.
-    settings = {"JAXEXT_CUDA": "1", "JAXEXT_CUDA_ARCHS": "90", "CUDA_HOME": ""}
-    assert "nvidia/cu13/bin/nvcc" in made.build(sdist, *command, **settings)
+    command = ["-m", "pip", "wheel", "--verbose", "--no-cache-dir", "--no-deps", sdist]
+    # The compiler comes from PyPI, even if this machine has one.
+    settings = {"JAXEXT_CUDA": "1", "CUDA_HOME": ""}
+    assert "nvidia/cu13/bin/nvcc" in made.run(*command, **settings, **build_settings)
     (made.wheel,) = made.folder.glob("jaxext-*.whl")
     made.install(made.wheel)
     return made

@@ -2,7 +2,7 @@
 
 import sys
 
-from conftest import ROOT, TOOLS, run
+from conftest import QUICK_BUILD, ROOT, TOOLS, run
 
 COMPILER = TOOLS / "aarch64/bin/aarch64-conda-linux-gnu-g++"
 
@@ -14,6 +14,7 @@ def test_the_kernels_give_the_same_bits_on_arm(tmp_path):
         "-GNinja",
         ROOT,
         *options,
+        f"--toolchain={QUICK_BUILD}",
         "-DCMAKE_CXX_FLAGS=-Werror",
         cwd=tmp_path,
         JAXEXT_CUDA="0",

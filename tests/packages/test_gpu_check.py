@@ -7,14 +7,14 @@ import re
 from conftest import CUDA, MIDDLE
 
 
-def test_rehearsal(environment, snapshot):
+def test_rehearsal(environment, snapshot, build_settings):
     machine = environment("3.12", f"jax=={MIDDLE}", "nanobind", "pytest")
     # An nvcc that comes first on the path, and that the build does not choose, must not be used.
     decoy = machine.folder / "nvcc"
     decoy.write_text("#!/bin/sh\nexit 1\n")
     decoy.chmod(0o755)
     settings = {"CUDA_HOME": str(CUDA), "PATH": f"{machine.folder}:{os.environ['PATH']}"}
-    settings |= machine.compiler_cache()
+    settings |= build_settings
     # The sources lie where the wheel's did, seen from the build, so most objects are in the cache.
     command = [snapshot / "tools/gpu-check", "report", "--build", snapshot / "build"]
     machine.run(*command, "--rehearse", "--seconds", "1800", **settings)

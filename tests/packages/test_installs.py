@@ -1,31 +1,31 @@
 import re
 import zipfile
 
-from conftest import OLDEST, ROOT, run
+from conftest import OLDEST, README_INSTALL, Environment, run
 
 
-def assert_works(environment, every):
-    printed = environment.run(ROOT / "examples/complex_take.py", JAX_PLATFORMS="cpu")
-    assert "back end: " in printed and "800 symmetries" in printed
+def assert_checks(environment, every):
     printed = environment.run("-m", "jaxext", "check", "--every", every, JAX_PLATFORMS="cpu")
     assert " passed, 0 failed" in printed
 
 
 def test_the_stable_abi_wheel_with_the_newest_jax(newest):
     assert "-cp312-abi3-" in newest.wheel.name
-    assert_works(newest, every=1)
+    assert_checks(newest, every=1)
 
 
 def test_that_wheel_on_another_python_with_the_oldest_jax(with_jax):
-    assert_works(with_jax(OLDEST), every=41)
+    assert_checks(with_jax(OLDEST), every=41)
 
 
-def test_an_install_from_git_without_nvcc_is_for_cpu_and_says_so(snapshot, environment):
-    clean = environment("3.11", f"jax=={OLDEST}", "pip")
-    printed = clean.build(f"git+file://{snapshot}", "install", JAXEXT_CUDA="0")
+def test_the_readmes_install_without_nvcc_is_for_cpu_and_says_so(snapshot, build_settings):
+    settings = {**build_settings, "JAXEXT_CUDA": "0", "PIP_VERBOSE": "1"}
+    printed = run("bash", "-euc", README_INSTALL, cwd=snapshot, **settings)
     assert "building for CPU only" in printed and "-cp311-cp311-" in printed
-    assert "CPU-only build" in clean.run("-m", "jaxext", "doctor")
-    assert_works(clean, every=41)
+    assert "800 symmetries" in printed
+    installed = Environment(snapshot / ".venv")
+    assert "CPU-only build" in installed.run("-m", "jaxext", "doctor")
+    assert_checks(installed, every=41)
 
 
 def test_what_the_wheel_holds(newest, tmp_path):

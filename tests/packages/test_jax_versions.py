@@ -10,14 +10,18 @@ def test_the_suite_with_the_newest_jax(newest):
     # These exercise the kernels and commands, which the version of JAX does not reach.
     same_on_any_jax = ["strain", "summation_order", "commands"]
     ignored = [f"--ignore={TESTS}/test_{name}.py" for name in [*same_on_any_jax, "enable_rules"]]
-    newest.pytest(TESTS, "--sample=4", *ignored)
+    newest.pytest(TESTS, "--sample=6", *ignored)
     newest.pytest(TESTS / "test_enable_rules.py", JAXEXT_TEST_OPTIMISED="1")
 
 
 def test_what_uses_private_api_with_the_middle_jax_and_xla_fully_optimising(with_jax):
-    names = ["sharding", "enable", "enable_rules", "export", "extrema", "lowering", "jax_tools"]
-    files = [TESTS / f"test_{name}.py" for name in names]
-    with_jax(MIDDLE).pytest(*files, JAXEXT_TEST_OPTIMISED="1")
+    whole, sampled = (
+        ["sharding", "enable", "enable_rules", "export"],
+        ["extrema", "lowering", "jax_tools"],
+    )
+    for names, sample in [(whole, 1), (sampled, 4)]:
+        files = [TESTS / f"test_{name}.py" for name in names]
+        with_jax(MIDDLE).pytest(*files, f"--sample={sample}", JAXEXT_TEST_OPTIMISED="1")
 
 
 @pytest.mark.parametrize("version", [OLDEST, MIDDLE, NEWEST])

@@ -1,12 +1,20 @@
-"""The projects in examples/linking. docs/linking.md's own commands build two of them."""
+"""The Bazel project in examples/linking. docs/linking.md's own commands build the other two."""
 
-import pytest
 from conftest import ROOT, run
 
 
-@pytest.mark.parametrize("flags", [[], ["--config=workspace"]], ids=["MODULE.bazel", "WORKSPACE"])
-def test_a_bazel_workspace_uses_the_python_library_and_the_kernels(flags):
+def bazel(command, *arguments):
     quick = ["--repo_env=JAXEXT_CUDA=0", "--per_file_copt=.*@-O0"]
-    bazel = [ROOT / "tools/run-bazel", "--batch"]
-    printed = run(*bazel, "test", *flags, *quick, "//...", cwd=ROOT / "examples/linking/bazel")
-    assert "2 tests pass" in printed
+    start = [ROOT / "tools/run-bazel", "--batch", command, *quick]
+    return run(*start, *arguments, cwd=ROOT / "examples/linking/bazel")
+
+
+def test_a_workspace_uses_the_python_library_and_the_kernels():
+    assert "2 tests pass" in bazel("test", "--config=workspace", "//...")
+
+
+def test_a_module_finds_every_target_and_header():
+    """The kernels would compile and link as they do for a WORKSPACE."""
+    targets = ["//...", "@jaxext//csrc:module"]
+    printed = bazel("build", "--output_groups=compilation_outputs", "--show_result=9", *targets)
+    assert "histogram.pic.o" in printed and "cpu_handlers.pic.o" in printed

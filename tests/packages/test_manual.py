@@ -4,10 +4,11 @@ import os
 import re
 
 import pytest
-from conftest import CUDA, ROOT, run
+from conftest import CUDA, README_INSTALL, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = ["lanczos", "message_passing", "netket_heisenberg", "nufft", "ptychography"]
+EXAMPLES = ["complex_take", "lanczos", "message_passing", "netket_heisenberg", "nufft"]
+EXAMPLES += ["ptychography"]
 EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
 
 # Blocks that CI runs by itself, and that would recurse here.
@@ -47,9 +48,7 @@ def test_shell_blocks_and_links(page, newest, snapshot):
         "LIBRARY_PATH": f"{CUDA}/lib",
         "PYTHONSAFEPATH": "1",
     }
-    for block in set(blocks(page, "sh")) - RUN_BY_CI:
-        if "pip install" in block:  # The installs in test_installs.py build the CUDA library.
-            settings = {**newest.compiler_cache(), "JAXEXT_CUDA": "0"}
+    for block in set(blocks(page, "sh")) - RUN_BY_CI - {README_INSTALL}:  # See test_installs.py.
         run("bash", "-euc", block, cwd=snapshot, **settings)
 
 
