@@ -240,6 +240,11 @@ std::vector<ProductCase> BoundaryProducts(std::mt19937_64& random) {
       Fill(c, random);
     }
   }
+  for (int64_t width : {1, 32}) {
+    ProductCase& c = cases.emplace_back();
+    c.shape = {1, 300, 50, 9000, 1, width};
+    Fill(c, random);
+  }
   return cases;
 }
 

@@ -37,7 +37,8 @@ struct ProductCase {
 // Its products have about `elements` values at most.
 ProductCase RandomProduct(std::mt19937_64& random, int64_t elements);
 
-// One row has a length at each edge of a run or a level.
+// One row has a length at each edge of a run or a level. Then unsorted rows, narrow and wide, so
+// that no path is left to chance.
 std::vector<ProductCase> BoundaryProducts(std::mt19937_64& random);
 
 void TestProductRefusals(std::mt19937_64& random,
