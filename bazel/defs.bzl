@@ -18,8 +18,9 @@ SANITIZERS = {
     "_tsan": ["-fsanitize=thread"],
 }
 
+# The plain variant reports the warnings.
 def variant_copts(variant, level = "-O3"):
-    return COPTS + (SANITIZERS[variant] + ["-Og"] if variant else [level])
+    return COPTS + (SANITIZERS[variant] + ["-Og", "-w"] if variant else [level])
 
 def join_by_folder(name, srcs):
     """Makes one C++ file for each folder, which includes its sources and so reads each header once.

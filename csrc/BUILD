@@ -9,6 +9,12 @@ config_setting(
     define_values = {"strict": "1"},
 )
 
+# For a build that is tested and not timed.
+config_setting(
+    name = "joined",
+    define_values = {"jaxext_joined": "1"},
+)
+
 cc_library(
     name = "core",
     hdrs = glob([
@@ -24,31 +30,27 @@ cc_library(
     deps = [":core"],
 )
 
-cc_library(
-    name = "cpu",
-    srcs = glob(["cpu/**/*.cc"]),
-    copts = variant_copts(""),
-    linkopts = ["-lpthread"],
-    linkstatic = True,
-    deps = [":cpu_headers"],
-)
+CPU_SOURCES = glob(["cpu/**/*.cc"])
 
 join_by_folder(
     name = "joined_cpu_sources",
-    srcs = glob(["cpu/**/*.cc"]),
+    srcs = CPU_SOURCES,
 )
 
 [
     cc_library(
         name = "cpu" + variant,
-        srcs = [":joined_cpu_sources"],
+        srcs = select({
+            ":joined": [":joined_cpu_sources"],
+            "//conditions:default": [":joined_cpu_sources"] if variant else CPU_SOURCES,
+        }),
         copts = variant_copts(variant),
-        linkopts = ["-lpthread"] + flags,
+        linkopts = ["-lpthread"] + SANITIZERS.get(variant, []),
         linkstatic = True,
-        textual_hdrs = glob(["cpu/**/*.cc"]),
+        textual_hdrs = CPU_SOURCES,
         deps = [":cpu_headers"],
     )
-    for variant, flags in SANITIZERS.items()
+    for variant in [""] + SANITIZERS.keys()
 ]
 
 cc_library(

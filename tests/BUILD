@@ -17,27 +17,36 @@ SUPPORT = [
 
 SUITE = glob(["test_*.py"])
 
-# What is left out tests Python alone, so a second back end would add nothing.
-CUDA_SUITE = glob(
-    ["test_*.py"],
-    exclude = [
-        "test_commands.py",
-        "test_distributed.py",
-        "test_docstrings.py",
-        "test_errors.py",
-        "test_gradient_loop.py",
-        "test_jax_changes.py",
-        "test_jax_settings.py",
-        "test_jax_tools.py",
-    ],
-)
+# The rest of the suite tests Python that is built on these, and is the same for both back ends.
+CUDA_SUITE = ["test_%s.py" % name for name in [
+    "cuda_graph",
+    "export",
+    "extrema",
+    "lowering",
+    "new_operations",
+    "plan",
+    "products",
+    "running_totals",
+    "scatter_add",
+    "segments",
+    "sharding",
+    "sparse_matrix",
+    "strain",
+    "summation_order",
+    "take",
+    "windows",
+    "wrap",
+]]
 
 [
     pytest_test(
         name = name,
         timeout = "eternal",
         srcs = srcs,
-        args = ["--sample=8"] if emulator else [],
+        args = ["--sample=8"] if emulator else [
+            "--numprocesses=auto",
+            "--dist=worksteal",
+        ],
         data = SUPPORT + emulator,
         env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
         # With nvcc, the PTX runner takes the host launcher's place.

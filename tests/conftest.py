@@ -1,4 +1,5 @@
 import collections
+import gc
 import os
 import zlib
 
@@ -14,6 +15,7 @@ if os.environ.get("JAX_PLATFORMS") == "cpu" and not os.environ.get("JAXEXT_TEST_
     if jax.__version__ == "0.10.2":  # Its older emitters are quicker, and later versions lack them.
         flags.append("--xla_cpu_use_fusion_emitters=false")
     os.environ["XLA_FLAGS"] = " ".join(flags)
+gc.set_threshold(100_000)  # Tracing makes many objects, and few of them form cycles.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_default_matmul_precision", "highest")

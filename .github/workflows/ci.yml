@@ -33,6 +33,7 @@ jobs:
       - run: pip install build auditwheel patchelf
       - run: JAXEXT_CUDA=1 python -m build
       - run: auditwheel repair --wheel-dir wheelhouse dist/*.whl
+      - run: pip install wheelhouse/*.whl && python -P -m jaxext check
       - uses: actions/upload-artifact@v4
         with:
           name: jaxext-${{ matrix.python }}

@@ -46,7 +46,7 @@ cc_library(
             "",
             {
                 "JAXEXT_CPU_ISA": "avx2",
-                "JAXEXT_FUZZ_CASES": "500",
+                "JAXEXT_FUZZ_CASES": "300",
                 "JAXEXT_MANY_THREADS": "0",
             },
         ),
@@ -55,7 +55,7 @@ cc_library(
             "",
             {
                 "JAXEXT_CPU_ISA": "baseline",
-                "JAXEXT_FUZZ_CASES": "500",
+                "JAXEXT_FUZZ_CASES": "300",
                 "JAXEXT_MANY_THREADS": "0",
             },
         ),

@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import itertools
 
 import jax
 import numpy as np
@@ -16,9 +17,10 @@ def test_check_gives_the_digest_and_launches_every_kernel(monkeypatch, capsys):
     unlaunched = backends.emulator.JaxextPtxUnlaunched
     unlaunched.restype = ctypes.c_char_p
     assert "PTX runner" in jaxext.backend() and len(unlaunched().split()) > 100
-    # One device and fewer repeats launch the same kernels, in a tenth of the time.
+    # Two runs on one device launch the same kernels, in a tenth of the time.
+    results = check._results
     monkeypatch.setattr(check, "_devices", lambda: jax.devices()[:1])
-    monkeypatch.setattr(check, "_THREADS", 1)
+    monkeypatch.setattr(check, "_results", lambda *given: itertools.islice(results(*given), 2))
     assert check.run(argparse.Namespace(every=1)) == 0
     assert f"digest: {check.DIGEST}" in capsys.readouterr().out
     assert unlaunched().split() == []

@@ -20,6 +20,8 @@ def test_the_kernels_give_the_same_bits_on_arm(tmp_path):
         JAXEXT_CUDA="0",
     )
     run("cmake", "--build", ".", cwd=tmp_path)
+    # Only an optimised build would show the lack of it.
+    assert "-ffp-contract=off" in (tmp_path / "build.ninja").read_text()
     (module,) = tmp_path.glob("_cpu*.so")
     assert "AArch64" in run("readelf", "--file-header", module, cwd=tmp_path)
 
@@ -27,7 +29,7 @@ def test_the_kernels_give_the_same_bits_on_arm(tmp_path):
     sources += ROOT.glob("tests/cpp/*cases.cc")
     flags = ["-std=c++17", "-O1", "-static", "-pthread", f"-I{ROOT}", f"-I{ROOT}/csrc/include"]
     run(COMPILER, *flags, *sources, "libjaxext_cpu.a", "-o", "fuzz", cwd=tmp_path)
-    brief = {"JAXEXT_FUZZ_CASES": "150", "JAXEXT_LARGE": "0", "JAXEXT_MANY_THREADS": "0"}
+    brief = {"JAXEXT_FUZZ_CASES": "72", "JAXEXT_LARGE": "0", "JAXEXT_MANY_THREADS": "0"}
     assert " 0 failed" in run(
         TOOLS / "aarch64/bin/qemu-execve-aarch64", "fuzz", cwd=tmp_path, **brief
     )

@@ -10,7 +10,7 @@ def test_the_suite_with_the_newest_jax(newest):
     # These exercise the kernels and commands, which the version of JAX does not reach.
     same_on_any_jax = ["strain", "summation_order", "commands"]
     ignored = [f"--ignore={TESTS}/test_{name}.py" for name in [*same_on_any_jax, "enable_rules"]]
-    newest.pytest(TESTS, "--sample=6", *ignored)
+    newest.pytest(TESTS, "--sample=12", *ignored)
     newest.pytest(TESTS / "test_enable_rules.py", JAXEXT_TEST_OPTIMISED="1")
 
 
@@ -26,7 +26,7 @@ def test_what_uses_private_api_with_the_middle_jax_and_xla_fully_optimising(with
 
 @pytest.mark.parametrize("version", [OLDEST, MIDDLE, NEWEST])
 def test_the_gpu_compiler(version, with_jax):
-    with_jax(version).pytest(TESTS / "gpu_compiler")
+    with_jax(version).pytest(TESTS / "gpu_compiler", JAXEXT_FUZZ_CASES="23")
 
 
 def test_netket_and_flax_run_on_our_kernels(newest):

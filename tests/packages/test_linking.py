@@ -4,7 +4,7 @@ from conftest import ROOT, run
 
 
 def bazel(command, *arguments):
-    quick = ["--repo_env=JAXEXT_CUDA=0", "--per_file_copt=.*@-O0"]
+    quick = ["--repo_env=JAXEXT_CUDA=0", "--define=jaxext_joined=1", "--per_file_copt=.*@-O0"]
     start = [ROOT / "tools/run-bazel", "--batch", command, *quick]
     return run(*start, *arguments, cwd=ROOT / "examples/linking/bazel")
 

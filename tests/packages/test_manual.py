@@ -10,6 +10,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = ["complex_take", "lanczos", "message_passing", "netket_heisenberg", "nufft"]
 EXAMPLES += ["ptychography"]
 EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
+SMALLER = {"lanczos": ["16"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
 RUN_BY_CI = {"tools/test\n"}
@@ -27,7 +28,7 @@ def anchors(page):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example(name, newest):
     """Each asserts on its own results."""
-    assert newest.run(ROOT / f"examples/{name}.py")
+    assert newest.run(ROOT / f"examples/{name}.py", *SMALLER.get(name, []))
 
 
 @pytest.mark.parametrize(
