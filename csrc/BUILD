@@ -40,9 +40,9 @@ join_by_folder(
 [
     cc_library(
         name = "cpu" + variant,
-        srcs = select({
+        srcs = [":joined_cpu_sources"] if variant else select({
             ":joined": [":joined_cpu_sources"],
-            "//conditions:default": [":joined_cpu_sources"] if variant else CPU_SOURCES,
+            "//conditions:default": CPU_SOURCES,
         }),
         copts = variant_copts(variant),
         linkopts = ["-lpthread"] + SANITIZERS.get(variant, []),

@@ -17,7 +17,7 @@ SUPPORT = [
 
 SUITE = glob(["test_*.py"])
 
-# The rest of the suite tests Python that is built on these, and is the same for both back ends.
+# The rest of the suite tests Python that is built on these. check_ptx_test covers its kernels.
 CUDA_SUITE = ["test_%s.py" % name for name in [
     "cuda_graph",
     "export",

@@ -15,7 +15,7 @@ def test_rehearsal(environment, snapshot, build_settings):
     decoy.chmod(0o755)
     settings = {"CUDA_HOME": str(CUDA), "PATH": f"{machine.folder}:{os.environ['PATH']}"}
     settings |= build_settings
-    # The sources lie where the wheel's did, seen from the build, so most objects are in the cache.
+    # The sources lie where the wheel's do, seen from the build, so the two share most objects.
     command = [snapshot / "tools/gpu-check", "report", "--build", snapshot / "build"]
     machine.run(*command, "--rehearse", "--seconds", "1800", **settings)
     report = machine.folder / "report"

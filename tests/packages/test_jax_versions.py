@@ -15,10 +15,8 @@ def test_the_suite_with_the_newest_jax(newest):
 
 
 def test_what_uses_private_api_with_the_middle_jax_and_xla_fully_optimising(with_jax):
-    whole, sampled = (
-        ["sharding", "enable", "enable_rules", "export"],
-        ["extrema", "lowering", "jax_tools"],
-    )
+    whole = ["sharding", "enable", "enable_rules", "export"]
+    sampled = ["extrema", "lowering", "jax_tools"]
     for names, sample in [(whole, 1), (sampled, 4)]:
         files = [TESTS / f"test_{name}.py" for name in names]
         with_jax(MIDDLE).pytest(*files, f"--sample={sample}", JAXEXT_TEST_OPTIMISED="1")

@@ -10,7 +10,8 @@ def bazel(command, *arguments):
 
 
 def test_a_workspace_uses_the_python_library_and_the_kernels():
-    assert "2 tests pass" in bazel("test", "--config=workspace", "//...")
+    # CI runs this at the lowest priority, so it may wait long for a core.
+    assert "2 tests pass" in bazel("test", "--config=workspace", "--test_timeout=3600", "//...")
 
 
 def test_a_module_finds_every_target_and_header():

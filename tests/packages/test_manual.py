@@ -8,8 +8,10 @@ from conftest import CUDA, README_INSTALL, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = ["complex_take", "lanczos", "message_passing", "netket_heisenberg", "nufft"]
-EXAMPLES += ["ptychography"]
-EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
+EXAMPLES += [
+    "ptychography",
+    *sorted(f"traps/{path.stem}" for path in ROOT.glob("examples/traps/*.py")),
+]
 SMALLER = {"lanczos": ["16"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
