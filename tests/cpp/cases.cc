@@ -17,7 +17,7 @@ T Pick(Random& random, std::initializer_list<T> choices) {
   return choices.begin()[random() % choices.size()];
 }
 
-// For long arrays. It is several times quicker than the generator that seeds it.
+// For long arrays. It is quicker than the generator that seeds it.
 struct QuickRandom {
   using result_type = uint64_t;
   uint64_t state;

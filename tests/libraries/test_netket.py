@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import netket as nk
 import numpy as np
 import pytest
-from support import assert_close, calls_in
+from support import assert_close, calls_in, compiled
 
 import jaxext
 
@@ -35,7 +35,6 @@ def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name):
     model, inputs = MODELS[name]()
     variables = jax.jit(model.init)(jax.random.key(0), inputs)
 
-    @jax.jit
     def everything(variables):
         per_sample = jax.vmap(
             jax.grad(lambda v, x: jnp.sin(model.apply(v, x[None])).real.sum()), (None, 0)
@@ -44,8 +43,8 @@ def test_values_and_gradients_are_jaxs_and_come_from_our_kernels(name):
         return out, pullback(out), per_sample(variables, inputs)
 
     def results_and_calls():
-        calls = calls_in(everything.lower(variables).compile().as_text())
-        return everything(variables), set(calls)
+        calls = calls_in(compiled(everything, variables))
+        return jax.jit(everything)(variables), set(calls)
 
     expected, calls = results_and_calls()
     assert not calls

@@ -15,7 +15,13 @@ TOOLS = ROOT / ".tools"
 OLDEST, MIDDLE, NEWEST = "0.10.2", "0.11.2", "0.12.1"
 CUDA = next(TOOLS.glob("venv/lib/*/site-packages/nvidia/cu13"))
 QUICK_BUILD = ROOT / "tests/packages/quick_build.cmake"
-(README_INSTALL,) = re.findall(r".*pip install \. .*\n", (ROOT / "README.md").read_text())
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+(README_INSTALL,) = [block for block in blocks(ROOT / "README.md", "sh") if "pip install" in block]
 
 
 def run(*command, cwd, **settings):

@@ -22,7 +22,7 @@ def test_the_readmes_install_without_nvcc_is_for_cpu_and_says_so(snapshot, build
     settings = {**build_settings, "JAXEXT_CUDA": "0", "PIP_VERBOSE": "1"}
     printed = run("bash", "-euc", README_INSTALL, cwd=snapshot, **settings)
     assert "building for CPU only" in printed and "-cp311-cp311-" in printed
-    assert "800 symmetries" in printed
+    assert "back end: " in printed and "800 symmetries" in printed
     installed = Environment(snapshot / ".venv")
     assert "CPU-only build" in installed.run("-m", "jaxext", "doctor")
     assert_checks(installed, every=41)

@@ -4,22 +4,15 @@ import os
 import re
 
 import pytest
-from conftest import CUDA, README_INSTALL, ROOT, run
+from conftest import CUDA, README_INSTALL, ROOT, blocks, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = ["complex_take", "lanczos", "message_passing", "netket_heisenberg", "nufft"]
-EXAMPLES += [
-    "ptychography",
-    *sorted(f"traps/{path.stem}" for path in ROOT.glob("examples/traps/*.py")),
-]
+EXAMPLES = [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "timing"]
+EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
 SMALLER = {"lanczos": ["16"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
 RUN_BY_CI = {"tools/test\n"}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
