@@ -72,30 +72,32 @@ Entries EntriesOf(const ProductCase& c) {
   return entries;
 }
 
-// One or two parts.
 template <class T>
-using Number = std::vector<T>;
+struct Number {
+  bool is_complex;
+  T real = 0, imag = 0;
+};
 
 template <class T>
 Number<T> Read(DType dtype, const Bytes& array, int64_t element) {
   const unsigned char* at = &array[element * ElementBytes(dtype)];
-  if (dtype == RealOf(dtype)) return {T(AsReal(dtype, at))};
-  return {T(AsReal(dtype, at)), T(AsReal(dtype, at + sizeof(T)))};
+  if (dtype == RealOf(dtype)) return {false, T(AsReal(dtype, at))};
+  return {true, T(AsReal(dtype, at)), T(AsReal(dtype, at + sizeof(T)))};
 }
 
 template <class T>
 Number<T> Times(const Number<T>& a, const Number<T>& b) {
-  if (b.size() == 1) return {a[0] * b[0]};
-  if (a.size() == 1) return {a[0] * b[0], a[0] * b[1]};
-  return {a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
+  if (!b.is_complex) return {false, a.real * b.real};
+  if (!a.is_complex) return {true, a.real * b.real, a.real * b.imag};
+  return {true, a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
 }
 
 template <class T>
 Bytes Matmul(const ProductCase& c) {
   const auto [batches, n_rows, n_cols, m, heads, width] = c.shape;
   const DType dtype = c.rows.dtype;
-  const size_t parts = dtype == RealOf(dtype) ? 1 : 2;
   Bytes result;
+  std::vector<T> reals, imags;
   for (int64_t batch = 0; batch < batches; ++batch) {
     const auto rows = ReferenceBins(c.rows, batch), cols = ReferenceBins(c.cols, batch);
     std::vector<std::vector<int64_t>> entries(n_rows + 1);
@@ -104,9 +106,9 @@ Bytes Matmul(const ProductCase& c) {
     }
     for (int64_t cell = 0; cell < n_rows * heads * width; ++cell) {
       const int64_t column = cell % (heads * width);
-      std::vector<std::vector<T>> terms(parts, {T{0}});
+      reals = imags = {0};
       for (int64_t k : entries[cell / (heads * width)]) {
-        Number<T> term(parts);
+        Number<T> term{IsComplex(dtype)};
         if (cols[k] < n_cols) {
           term =
               Read<T>(dtype, c.cols.operand, (batch * n_cols + cols[k]) * heads * width + column);
@@ -115,9 +117,10 @@ Bytes Matmul(const ProductCase& c) {
           term = Times(Read<T>(WeightDtype(c), c.weights, (batch * m + k) * heads + column / width),
                        term);
         }
-        for (size_t part = 0; part < parts; ++part) terms[part].push_back(term[part]);
+        reals.push_back(term.real), imags.push_back(term.imag);
       }
-      for (const auto& of_part : terms) AppendPart(dtype, OrderedSum(of_part), result);
+      AppendPart(dtype, OrderedSum(reals), result);
+      if (IsComplex(dtype)) AppendPart(dtype, OrderedSum(imags), result);
     }
   }
   return result;
@@ -128,19 +131,21 @@ Bytes Dot(const ProductCase& c) {
   const auto [batches, n_rows, n_cols, m, heads, width] = c.shape;
   const DType dtype = c.rows.dtype;
   Bytes result;
+  std::vector<T> reals, imags;
   for (int64_t batch = 0; batch < batches; ++batch) {
     const auto rows = ReferenceBins(c.rows, batch), cols = ReferenceBins(c.cols, batch);
     for (int64_t cell = 0; cell < m * heads; ++cell) {
       const int64_t k = cell / heads, head = cell % heads;
-      std::vector<std::vector<T>> terms(c.DotDtype() == RealOf(dtype) ? 1 : 2);
+      reals.clear(), imags.clear();
       for (int64_t j = 0; j < width && rows[k] < n_rows && cols[k] < n_cols; ++j) {
         const auto term = Times(
             Read<T>(dtype, c.rows.operand, ((batch * n_rows + rows[k]) * heads + head) * width + j),
             Read<T>(dtype, c.cols.operand,
                     ((batch * n_cols + cols[k]) * heads + head) * width + j));
-        for (size_t part = 0; part < terms.size(); ++part) terms[part].push_back(term[part]);
+        reals.push_back(term.real), imags.push_back(term.imag);
       }
-      for (const auto& of_part : terms) AppendPart(dtype, DotSum(of_part), result);
+      AppendPart(dtype, DotSum(reals), result);
+      if (IsComplex(c.DotDtype())) AppendPart(dtype, DotSum(imags), result);
     }
   }
   return result;

@@ -76,7 +76,8 @@ namespace {
 
 template <class T>
 T OrderedSum(DType dtype, const std::vector<Element>& elements, int offset) {
-  std::vector<T> terms;
+  static thread_local std::vector<T> terms;
+  terms.clear();
   for (Element element : elements) terms.push_back(AsReal(dtype, element + offset));
   return test::OrderedSum(terms);
 }
@@ -121,7 +122,8 @@ struct Factor {
 
 template <class T>
 Factor<T> OrderedProduct(DType dtype, const std::vector<Element>& elements) {
-  std::vector<Factor<T>> factors;
+  static thread_local std::vector<Factor<T>> factors;
+  factors.clear();
   for (Element at : elements) {
     const T imag = Parts(dtype) == 2 ? AsReal(dtype, at + PartBytes(dtype)) : 0;
     factors.push_back({static_cast<T>(AsReal(dtype, at)), imag, Parts(dtype) == 2});

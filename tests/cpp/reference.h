@@ -18,30 +18,28 @@ std::vector<int64_t> ReferenceBins(const Case& c, int64_t batch);
 double AsReal(DType dtype, const unsigned char* at);
 uint16_t RoundToHalf(DType dtype, float value);
 
+// Both sums overwrite their terms: under a sanitizer, allocating takes longer than the kernels.
 template <class T>
-T OrderedSum(std::vector<T> terms) {
-  while (terms.size() > 1) {
-    std::vector<T> sums;
-    for (size_t i = 0; i < terms.size(); ++i) {
+T OrderedSum(std::vector<T>& terms) {
+  for (size_t count = terms.size(); count > 1; count = (count + 63) / 64) {
+    for (size_t i = 0; i < count; ++i) {
       if (i % 64 == 0) {
-        sums.push_back(terms[i]);
+        terms[i / 64] = terms[i];
       } else {
-        sums.back() += terms[i];
+        terms[i / 64] += terms[i];
       }
     }
-    terms = sums;
   }
   return terms[0];
 }
 
 template <class T>
-T DotSum(const std::vector<T>& terms) {
-  std::vector<T> sums(terms.begin(), terms.begin() + std::min<size_t>(terms.size(), 32));
-  for (size_t j = 32; j < terms.size(); ++j) sums[j % 32] += terms[j];
+T DotSum(std::vector<T>& terms) {
+  for (size_t j = 32; j < terms.size(); ++j) terms[j % 32] += terms[j];
   for (size_t half = 16; half > 0; half /= 2) {
-    for (size_t j = half; j < std::min(sums.size(), 2 * half); ++j) sums[j - half] += sums[j];
+    for (size_t j = half; j < std::min(terms.size(), 2 * half); ++j) terms[j - half] += terms[j];
   }
-  return sums.empty() ? 0 : sums[0];
+  return terms.empty() ? 0 : terms[0];
 }
 
 // Rounds a real value, or one part of a complex one, to that dtype.

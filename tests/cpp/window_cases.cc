@@ -99,7 +99,7 @@ struct Weighted {
       }
     }
     Bytes result;
-    for (const auto& of_cell : terms) AppendPart(dtype, OrderedSum(of_cell), result);
+    for (auto& of_cell : terms) AppendPart(dtype, OrderedSum(of_cell), result);
     return result;
   }
 
@@ -138,9 +138,10 @@ struct Weighted {
 
   Bytes Gradient(int axis) const {
     Bytes result;
+    std::vector<T> terms;
     for (int64_t i = 0; i < w.batch * w.points * w.size[axis]; ++i) {
       const int64_t point = i / w.size[axis];
-      std::vector<T> terms;
+      terms.clear();
       T sum = 0;
       for (int64_t r = 0;
            r < reals && Contract(point, r, w.rank - 1, 0, 1, axis, i % w.size[axis], sum); ++r) {
