@@ -20,7 +20,7 @@ SANITIZERS = {
 
 # The plain variant reports the warnings.
 def variant_copts(variant, level = "-O3"):
-    return COPTS + (SANITIZERS[variant] + ["-Og", "-w"] if variant else [level])
+    return COPTS + (SANITIZERS[variant] + ["-O0", "-w"] if variant else [level])
 
 def join_by_folder(name, srcs):
     """Makes one C++ file for each folder, which includes its sources and so reads each header once.

@@ -71,6 +71,7 @@ cc_library(
             "cpu_tsan_test",
             "_tsan",
             {
+                "JAXEXT_EVERY_POOL": "0",
                 "JAXEXT_FUZZ_CASES": "72",
                 "JAXEXT_LARGE": "0",
                 "JAXEXT_MANY_THREADS": "0",

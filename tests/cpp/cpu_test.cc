@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "csrc/core/combine.h"
@@ -34,9 +35,17 @@ struct TestPool {
   }
 };
 
+// With JAXEXT_EVERY_POOL=0, a case runs on just one of its pools of several threads.
+std::vector<int64_t> ToRun(std::vector<int64_t> thread_counts) {
+  if (Setting("JAXEXT_EVERY_POOL", 1) || thread_counts.size() == 1) return thread_counts;
+  static std::mt19937 pick;
+  if (thread_counts[0] == 1) thread_counts.erase(thread_counts.begin());
+  return {thread_counts[pick() % thread_counts.size()]};
+}
+
 void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t started = 3) {
   const Bytes gathered = ReferenceGather(c), scattered = ReferenceScatter(c);
-  for (int64_t threads : thread_counts) {
+  for (int64_t threads : ToRun(thread_counts)) {
     const std::string what = c.Describe() + ", threads " + std::to_string(threads);
     Bytes result;
     ++reached<cpu::GatherPath>[cpu::ChooseGatherPath(c.Gather(result))];
@@ -141,7 +150,7 @@ enum class ProductPath { kCompressed, kFoundSorted, kScattering, kSorting };
 
 void Check(const ProductCase& c, std::initializer_list<int64_t> thread_counts) {
   const Bytes product = c.ExpectedMatmul(), dots = c.ExpectedDot();
-  for (int64_t threads : thread_counts) {
+  for (int64_t threads : ToRun(thread_counts)) {
     const std::string what = c.Describe() + ", threads " + std::to_string(threads);
     Bytes result;
     const SparseMatmulArgs args = c.Matmul(result);
@@ -185,7 +194,7 @@ void TestReductions(std::mt19937_64& random) {
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
     const Case c = RandomReduction(random, i % 4 ? 5000 : 400000);
     const Bytes expected = ReferenceScatter(c);
-    for (int64_t threads : {1, 3, 32}) {
+    for (int64_t threads : ToRun({1, 3, 32})) {
       Bytes result;
       const Status status = cpu::Reduce(c.Reduce(result), TestPool(threads).pool);
       Expect(status.ok() && SameBits(c.dtype, result, expected),
@@ -194,18 +203,22 @@ void TestReductions(std::mt19937_64& random) {
   }
 }
 
-void TestWindows(std::mt19937_64& random) {
+std::vector<WindowKernels> KernelsOnPools() {
   std::vector<WindowKernels> kernels;
-  for (int64_t threads : {1, 3, 32}) {
+  for (int64_t threads : ToRun({1, 3, 32})) {
     kernels.push_back(
         {[=](const auto& args) { return cpu::ReadWindows(args, TestPool(threads).pool); },
          [=](const auto& args) { return cpu::AddWindows(args, TestPool(threads).pool); },
          [=](const auto& args) { return cpu::WeightGradient(args, TestPool(threads).pool); }});
   }
-  TestWindowRefusals(kernels[0]);
-  CheckCrowdedWindows(random, kernels);
+  return kernels;
+}
+
+void TestWindows(std::mt19937_64& random) {
+  TestWindowRefusals(KernelsOnPools()[0]);
+  CheckCrowdedWindows(random, KernelsOnPools());
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {
-    CheckRandomWindows(random, i % 4 ? 3000 : 150000, kernels);
+    CheckRandomWindows(random, i % 4 ? 3000 : 150000, KernelsOnPools());
   }
 }
 

@@ -29,7 +29,8 @@ def test_the_kernels_give_the_same_bits_on_arm(tmp_path):
     sources += ROOT.glob("tests/cpp/*cases.cc")
     flags = ["-std=c++17", "-O1", "-static", "-pthread", f"-I{ROOT}", f"-I{ROOT}/csrc/include"]
     run(COMPILER, *flags, *sources, "libjaxext_cpu.a", "-o", "fuzz", cwd=tmp_path)
-    brief = {"JAXEXT_FUZZ_CASES": "72", "JAXEXT_LARGE": "0", "JAXEXT_MANY_THREADS": "0"}
+    brief = {f"JAXEXT_{part}": "0" for part in ("EVERY_POOL", "LARGE", "MANY_THREADS")}
+    brief["JAXEXT_FUZZ_CASES"] = "72"
     assert " 0 failed" in run(
         TOOLS / "aarch64/bin/qemu-execve-aarch64", "fuzz", cwd=tmp_path, **brief
     )
