@@ -2,10 +2,12 @@
 
 from conftest import ROOT, run
 
+QUICK_JAVA = "--host_jvm_args=-XX:TieredStopAtLevel=1"  # As in .bazelrc.
+
 
 def bazel(command, *arguments):
     quick = ["--repo_env=JAXEXT_CUDA=0", "--define=jaxext_joined=1", "--per_file_copt=.*@-O0"]
-    start = [ROOT / "tools/run-bazel", "--batch", command, *quick]
+    start = [ROOT / "tools/run-bazel", "--batch", QUICK_JAVA, command, *quick]
     return run(*start, *arguments, cwd=ROOT / "examples/linking/bazel")
 
 
