@@ -3,13 +3,15 @@
 import argparse
 import json
 import re
+import sys
 
 import jax
 import numpy as np
 import pytest
-from support import ROOT, run_python, run_script
+from support import ROOT, assert_the_digest, run_python, run_script
 
 import jaxext
+from jaxext.__main__ import main
 from jaxext._native import backends
 from jaxext._tools import check, check_cases, doctor, targets, trials
 
@@ -104,6 +106,11 @@ def test_doctor_explains_a_cpu_only_build(tmp_path):
     )
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="tools/gpu-check has a stage for it")
+def test_check_gives_the_digest(monkeypatch, capsys):
+    assert_the_digest(monkeypatch, capsys)
+
+
 def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsys):
     assert check.run(argparse.Namespace(every=200)) == 0
     assert len(re.findall("kernels", capsys.readouterr().out)) >= 4
@@ -147,9 +154,11 @@ def test_bench_times_a_users_shape_and_writes_json(tmp_path):
         (["--json", "/no/such/folder"], "Cannot write"),
     ],
 )
-def test_bench_refuses_bad_arguments(arguments, message):
-    done = run_python("-m", "jaxext", "bench", *arguments, check=False)
-    assert done.returncode != 0 and message in done.stderr
+def test_bench_refuses_bad_arguments(arguments, message, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["jaxext", "bench", *arguments])
+    with pytest.raises(SystemExit) as refusal:
+        main()
+    assert refusal.value.code and message in f"{refusal.value.code} {capsys.readouterr().err}"
 
 
 def test_a_slow_peer_is_found_out_by_short_trials():

@@ -1,28 +1,19 @@
 """nvcc's PTX, run through the real launcher by the PTX runner. Bazel provides that."""
 
-import argparse
 import ctypes
-import itertools
 
-import jax
 import numpy as np
-from support import ROOT, assert_bits, run_script
+from support import ROOT, assert_bits, assert_the_digest, run_script
 
 import jaxext
 from jaxext._native import backends
-from jaxext._tools import check
 
 
 def test_check_gives_the_digest_and_launches_every_kernel(monkeypatch, capsys):
     unlaunched = backends.emulator.JaxextPtxUnlaunched
     unlaunched.restype = ctypes.c_char_p
     assert "PTX runner" in jaxext.backend() and len(unlaunched().split()) > 100
-    # Two runs on one device launch the same kernels, in a tenth of the time.
-    results = check._results
-    monkeypatch.setattr(check, "_devices", lambda: jax.devices()[:1])
-    monkeypatch.setattr(check, "_results", lambda *given: itertools.islice(results(*given), 2))
-    assert check.run(argparse.Namespace(every=1)) == 0
-    assert f"digest: {check.DIGEST}" in capsys.readouterr().out
+    assert_the_digest(monkeypatch, capsys)
     assert unlaunched().split() == []
 
 

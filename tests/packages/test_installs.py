@@ -11,7 +11,7 @@ def assert_checks(environment, every):
 
 def test_the_stable_abi_wheel_with_the_newest_jax(newest):
     assert "-cp312-abi3-" in newest.wheel.name
-    assert_checks(newest, every=1)
+    assert_checks(newest, every=11)
 
 
 def test_that_wheel_on_another_python_with_the_oldest_jax(with_jax):
