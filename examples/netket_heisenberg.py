@@ -1,6 +1,7 @@
 """Finds the ground state of a Heisenberg ring with unpatched NetKet, on jaxext's kernels.
 
 Needs `pip install netket matplotlib`. Draws the energy curve in the file given, or in energy.png.
+A second argument is the number of steps.
 """
 
 import sys
@@ -32,7 +33,8 @@ gradient = jax.grad(lambda p: model.apply(p, spins.all_states()[:2]).real.sum())
 print(jaxext.explain(gradient, state.variables))
 
 log = nk.logging.RuntimeLog()
-driver.run(100, out=log, show_progress=sys.stdout.isatty())
+steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
+driver.run(steps, out=log, show_progress=sys.stdout.isatty())
 
 # Summed over all states, so that no sampling noise flatters it.
 psi = state.to_array()

@@ -1,5 +1,6 @@
-"""How the examples time a call."""
+"""How the examples time a call. JAXEXT_REPEATS sets how many calls are timed."""
 
+import os
 import statistics
 import timeit
 from collections.abc import Callable
@@ -7,10 +8,13 @@ from typing import Any
 
 import jax
 
+REPEATS = int(os.environ.get("JAXEXT_REPEATS", 21))
+
 
 def median_seconds(call: Callable[[], jax.Array]) -> float:
     call()  # Compiles it.
-    return statistics.median(timeit.repeat(lambda: call().block_until_ready(), number=1, repeat=21))
+    seconds = timeit.repeat(lambda: call().block_until_ready(), number=1, repeat=REPEATS)
+    return statistics.median(seconds)
 
 
 def run_and_report(name: str, function: Callable[..., Any], *arguments: Any) -> Any:

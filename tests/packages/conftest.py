@@ -28,6 +28,7 @@ def run(*command, cwd, **settings):
     # Without bytecode, each of the many processes takes seconds to import JAX.
     unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
     environment = {key: value for key, value in os.environ.items() if key not in unset}
+    environment["JAXEXT_REPEATS"] = "1"  # Nothing reads the times that the examples print.
     done = subprocess.run(
         [str(part) for part in command],
         cwd=cwd,

@@ -9,7 +9,7 @@ from conftest import CUDA, README_INSTALL, ROOT, blocks, run
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "timing"]
 EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
-SMALLER = {"lanczos": ["16"]}
+SMALLER = {"lanczos": ["16"], "netket_heisenberg": ["energy.png", "20"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
 RUN_BY_CI = {"tools/test\n"}
