@@ -71,7 +71,7 @@ if(JAXEXT_HOST_LAUNCHER)
   file(GLOB host_sources CONFIGURE_DEPENDS csrc/host_launcher/*.cc)
   add_library(jaxext_host_launcher SHARED csrc/ffi/cuda_handlers.cc ${host_sources})
   target_compile_definitions(jaxext_host_launcher PRIVATE JAXEXT_HOST_LAUNCHER JAXEXT_NO_DEVICE)
-  target_compile_options(jaxext_host_launcher PRIVATE -O1)
+  target_compile_options(jaxext_host_launcher PRIVATE -O0) # It compiles for longer than it runs.
   target_link_libraries(jaxext_host_launcher PRIVATE decode)
   install(TARGETS jaxext_host_launcher DESTINATION jaxext/lib)
 endif()
