@@ -73,23 +73,8 @@ Entries EntriesOf(const ProductCase& c) {
 }
 
 template <class T>
-struct Number {
-  bool is_complex;
-  T real = 0, imag = 0;
-};
-
-template <class T>
 Number<T> Read(DType dtype, const Bytes& array, int64_t element) {
-  const unsigned char* at = &array[element * ElementBytes(dtype)];
-  if (dtype == RealOf(dtype)) return {false, T(AsReal(dtype, at))};
-  return {true, T(AsReal(dtype, at)), T(AsReal(dtype, at + sizeof(T)))};
-}
-
-template <class T>
-Number<T> Times(const Number<T>& a, const Number<T>& b) {
-  if (!b.is_complex) return {false, a.real * b.real};
-  if (!a.is_complex) return {true, a.real * b.real, a.real * b.imag};
-  return {true, a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+  return AsNumber<T>(dtype, &array[element * ElementBytes(dtype)]);
 }
 
 template <class T>
@@ -108,7 +93,7 @@ Bytes Matmul(const ProductCase& c) {
       const int64_t column = cell % (heads * width);
       reals = imags = {0};
       for (int64_t k : entries[cell / (heads * width)]) {
-        Number<T> term{IsComplex(dtype)};
+        Number<T> term{0, 0, IsComplex(dtype)};
         if (cols[k] < n_cols) {
           term =
               Read<T>(dtype, c.cols.operand, (batch * n_cols + cols[k]) * heads * width + column);

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <tuple>
 
-#include "csrc/core/combine.h"
-
 namespace jaxext::test {
 namespace {
 
@@ -20,7 +18,6 @@ T Read(Element at) {
 }
 
 bool IsReal(DType dtype) { return dtype >= DType::kFloat16; }
-int Parts(DType dtype) { return dtype >= DType::kComplex64 ? 2 : 1; }
 
 __int128 AsInteger(DType dtype, Element at) {
   const int bytes = ElementBytes(dtype);
@@ -102,33 +99,28 @@ void Add(DType dtype, const std::vector<Element>& terms, unsigned char* out) {
 // A number whose sum is a product, so that OrderedSum can give the order.
 template <class T>
 struct Factor {
-  T real, imag;
-  bool is_complex;
+  Number<T> value;
+
+  bool IsComplexOne() const {
+    return value.is_complex && value.real == 1 && value.imag == 0 && !std::signbit(value.imag);
+  }
 
   Factor& operator+=(const Factor& other) {
-    auto is_one = [](const Factor& f) {
-      return f.real == 1 && f.imag == 0 && !std::signbit(f.imag);
-    };
-    if (!is_complex) {
-      real *= other.real;
-    } else if (is_one(*this)) {
-      *this = other;
-    } else if (!is_one(other)) {
-      *this = {real * other.real - imag * other.imag, real * other.imag + imag * other.real, true};
+    if (IsComplexOne()) {
+      value = other.value;
+    } else if (!other.IsComplexOne()) {
+      value = Times(value, other.value);
     }
     return *this;
   }
 };
 
 template <class T>
-Factor<T> OrderedProduct(DType dtype, const std::vector<Element>& elements) {
+Number<T> OrderedProduct(DType dtype, const std::vector<Element>& elements) {
   static thread_local std::vector<Factor<T>> factors;
   factors.clear();
-  for (Element at : elements) {
-    const T imag = Parts(dtype) == 2 ? AsReal(dtype, at + PartBytes(dtype)) : 0;
-    factors.push_back({static_cast<T>(AsReal(dtype, at)), imag, Parts(dtype) == 2});
-  }
-  return test::OrderedSum(factors);
+  for (Element at : elements) factors.push_back({AsNumber<T>(dtype, at)});
+  return test::OrderedSum(factors).value;
 }
 
 void Multiply(DType dtype, const std::vector<Element>& terms, unsigned char* out) {
@@ -148,8 +140,7 @@ void Multiply(DType dtype, const std::vector<Element>& terms, unsigned char* out
 Element Extreme(bool least, DType dtype, const std::vector<Element>& terms) {
   auto key = [&](Element at) {
     if (!IsReal(dtype)) return std::tuple(AsInteger(dtype, at), 0.0, false, 0.0, false);
-    const double real = AsReal(dtype, at);
-    const double imag = Parts(dtype) == 2 ? AsReal(dtype, at + PartBytes(dtype)) : 0;
+    const auto [real, imag, is_complex] = AsNumber<double>(dtype, at);
     return std::tuple(__int128{0}, real, !std::signbit(real), imag, !std::signbit(imag));
   };
   Element best = terms[0];

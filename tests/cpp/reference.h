@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "csrc/core/combine.h"
 #include "tests/cpp/cases.h"
 
 namespace jaxext::test {
@@ -17,6 +18,27 @@ std::vector<int64_t> ReferenceBins(const Case& c, int64_t batch);
 // A real value, or one part of a complex one.
 double AsReal(DType dtype, const unsigned char* at);
 uint16_t RoundToHalf(DType dtype, float value);
+
+// The parts come first, as they lie in an array.
+template <class T>
+struct Number {
+  T real, imag;
+  bool is_complex;
+};
+
+template <class T>
+Number<T> AsNumber(DType dtype, const unsigned char* at) {
+  if (!IsComplex(dtype)) return {T(AsReal(dtype, at)), 0, false};
+  return {T(AsReal(dtype, at)), T(AsReal(dtype, at + PartBytes(dtype))), true};
+}
+
+// A real b needs a real a.
+template <class T>
+Number<T> Times(const Number<T>& a, const Number<T>& b) {
+  if (!b.is_complex) return {a.real * b.real, 0, false};
+  if (!a.is_complex) return {a.real * b.real, a.real * b.imag, true};
+  return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real, true};
+}
 
 // Both sums overwrite their terms: under a sanitizer, allocating takes longer than the kernels.
 template <class T>
