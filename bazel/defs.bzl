@@ -11,8 +11,6 @@ COPTS = CXX_FLAGS + select({STRICT: ["-Werror"], "//conditions:default": []})
 SANITIZERS = {
     "_asan": [
         "-fsanitize=address,undefined",
-        # These are slow to compile. Without them, a bad pointer is found only if it is followed.
-        "-fno-sanitize=null,object-size,pointer-overflow,vptr",
         "-fno-sanitize-recover=all",
     ],
     "_tsan": ["-fsanitize=thread"],

@@ -17,38 +17,18 @@ SUPPORT = [
 
 SUITE = glob(["test_*.py"])
 
-# The rest of the suite tests Python that is built on these. check_ptx_test covers its kernels.
-CUDA_SUITE = ["test_%s.py" % name for name in [
-    "cuda_graph",
-    "export",
-    "extrema",
-    "lowering",
-    "new_operations",
-    "plan",
-    "products",
-    "running_totals",
-    "scatter_add",
-    "segments",
-    "sharding",
-    "sparse_matrix",
-    "strain",
-    "summation_order",
-    "take",
-    "windows",
-    "wrap",
-]]
-
 [
     pytest_test(
         name = name,
         timeout = "eternal",
         srcs = srcs,
-        args = ["--sample=8"] if emulator else [
+        args = [
             "--numprocesses=auto",
             "--dist=worksteal",
-        ],
+        ] + (["--sample=3"] if emulator else []),
         data = SUPPORT + emulator,
         env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
+        env_inherit = ["JAXEXT_SAMPLE_SEED"],
         # With nvcc, the PTX runner takes the host launcher's place.
         tags = ["manual"] if HAS_CUDA and HOST_LAUNCHER in emulator else [],
         deps = ["//jaxext"],
@@ -57,12 +37,12 @@ CUDA_SUITE = ["test_%s.py" % name for name in [
         ("python_cpu_test", SUITE, []),
         (
             "python_host_launcher_test",
-            CUDA_SUITE,
+            SUITE,
             [HOST_LAUNCHER],
         ),
         (
             "python_ptx_test",
-            CUDA_SUITE,
+            SUITE,
             [PTX_RUNNER],
         ),
         (

@@ -1,7 +1,7 @@
 import collections
 import gc
 import os
-import zlib
+from hashlib import sha256
 
 import jax
 import pytest
@@ -42,12 +42,26 @@ def pytest_addoption(parser):
         metavar="K",
         help="run one in K cases of each test, and at least one",
     )
+    parser.addoption(
+        "--sample-seed",
+        default=os.environ.get("JAXEXT_SAMPLE_SEED", "0"),
+        metavar="TEXT",
+        help="decides which cases those are (default: $JAXEXT_SAMPLE_SEED)",
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.sample > 1:
+        terminalreporter.write_line(
+            f"one case in {config.option.sample}, JAXEXT_SAMPLE_SEED={config.option.sample_seed}"
+        )
 
 
 def pytest_collection_modifyitems(config, items):
     """A hash picks them, because every K-th would fall in step with lists of dtypes."""
     cases = collections.defaultdict(list)
-    for item in sorted(items, key=lambda item: zlib.crc32(item.name.encode())):
+    seed = config.option.sample_seed
+    for item in sorted(items, key=lambda item: sha256(f"{seed} {item.name}".encode()).digest()):
         cases[item.function].append(item)
     kept = {item for ranked in cases.values() for item in ranked[:: config.option.sample]}
     items[:] = [item for item in items if item in kept]

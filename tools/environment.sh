@@ -8,6 +8,8 @@ wanted=$({ echo "$root ${programs[*]}"; cat "$root"/tools/{requirements.txt,baze
 
 fetch_programs() { "$tools/fetcher/bin/python" "$root/tools/fetch_programs.py" "$tools/$1" "${@:2}"; }
 
+# Where tests run a sample of their cases, each commit gets another.
+export JAXEXT_SAMPLE_SEED=${JAXEXT_SAMPLE_SEED:-$(git -C "$root" rev-parse --short=7 HEAD 2> /dev/null || echo 0)}
 export JAVA_HOME=$tools/programs/lib/jvm JAXEXT_PYTHON=$tools/venv/bin/python
 if [[ $(cat "$tools/installed" 2> /dev/null) != "$wanted" || ! -f $root/offline.bazelrc ]]; then
   echo "Installing developer tools into $tools" >&2

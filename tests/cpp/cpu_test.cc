@@ -262,8 +262,8 @@ void TestRefusals() {
 int main() {
   using namespace jaxext::test;
   if (std::getenv("JAXEXT_CPU_ISA") && jaxext::cpu::ActiveIsa() == jaxext::cpu::SupportedIsa()) {
-    std::puts("skipped: cpu_test covers this processor's best instruction set");
-    return 0;
+    Skip("all", "this processor has no better instruction set, so cpu_test runs the same code");
+    return Conclude();
   }
   std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 1));
   TestRefusals();
@@ -275,9 +275,9 @@ int main() {
   TestWindows(random);
   TestSlabsAreBalanced(random);
   TestNarrowRowsBeyondTheCache(random);
-  const bool large = Setting("JAXEXT_LARGE", 1);
+  const bool large = IsWanted("JAXEXT_LARGE", "wide rows beyond the cache");
   if (large) TestWideRowsBeyondTheCache(random);
-  if (Setting("JAXEXT_MANY_THREADS", 1)) {
+  if (IsWanted("JAXEXT_MANY_THREADS", "many threads")) {
     TestManyThreads(random);
     TestBalanceOverManyDraws(random);
   }
