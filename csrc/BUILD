@@ -108,6 +108,12 @@ cc_library(
 ]
 
 cc_library(
+    name = "arrays_of_call",
+    hdrs = ["ffi/arrays_of_call.h"],
+    deps = [":core"],
+)
+
+cc_library(
     name = "decode",
     srcs = glob(["ffi/decode*.cc"]),
     hdrs = glob(["ffi/decode*.h"]),
@@ -126,7 +132,10 @@ cc_library(
         copts = COPTS,
         linkstatic = True,
         local_defines = defines,
-        deps = [":decode"] + kernels,
+        deps = [
+            ":arrays_of_call",
+            ":decode",
+        ] + kernels,
         alwayslink = True,
     )
     for name, defines, kernels in [
@@ -176,7 +185,7 @@ cc_library(
     copts = COPTS + ["-O3"],
     linkopts = ["-lpthread"],
     linkstatic = True,
-    deps = [":core"],
+    deps = [":arrays_of_call"],
     alwayslink = True,
 )
 

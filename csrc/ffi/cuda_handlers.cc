@@ -4,6 +4,7 @@
 #include "csrc/core/window.h"
 #include "csrc/cuda/first_positions.h"
 #include "csrc/cuda/probe.h"
+#include "csrc/ffi/arrays_of_call.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
 
@@ -19,10 +20,20 @@ using StreamContext = ffi::ThreadPool;
 using StreamArg = NoStream;
 // These bytes make NaNs and huge indices, so a test sees what a kernel has left unwritten.
 void Poison(void* data, size_t bytes) { std::fill_n(static_cast<char*>(data), bytes, '\xfe'); }
+void NoteArrays(const XLA_FFI_CallFrame& frame) {
+  arrays_of_call.clear();
+  auto note = [](void* buffer) {
+    const ffi::AnyBuffer array(static_cast<XLA_FFI_Buffer*>(buffer));
+    arrays_of_call.push_back({array.untyped_data(), static_cast<int64_t>(array.size_bytes())});
+  };
+  std::for_each_n(frame.args.args, frame.args.size, note);
+  std::for_each_n(frame.rets.rets, frame.rets.size, note);
+}
 #else
 using StreamContext = ffi::PlatformStream<CUstream_st*>;
 using StreamArg = CUstream_st*;
 void Poison(void*, size_t) {}
+void NoteArrays(const XLA_FFI_CallFrame&) {}
 #endif
 
 // Some versions of XLA refuse to put a call in a command buffer if it enqueues nothing.
@@ -137,9 +148,12 @@ auto BindWithWorkspace() {
 
 }  // namespace
 
-#define JAXEXT_HANDLER(name, binding)                            \
-  XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCuda##name, name, binding, \
-                                {ffi::Traits::kCmdBufferCompatible})
+#define JAXEXT_HANDLER(name, binding)                                                         \
+  extern "C" XLA_FFI_Error* JaxextCuda##name(XLA_FFI_CallFrame* frame) {                      \
+    XLA_FFI_DEFINE_HANDLER(handler, name, binding, {ffi::Traits::kCmdBufferCompatible});      \
+    NoteArrays(*frame);                                                                       \
+    return handler(frame);                                                                    \
+  }
 
 #pragma GCC visibility push(default)
 JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs());

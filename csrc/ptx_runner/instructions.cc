@@ -1,50 +1,18 @@
 // The meaning of each instruction, after NVIDIA's PTX ISA. Floating-point operations that could
 // change a result's bits, such as `fma` and `.ftz`, are left out so that they are errors.
-#include "csrc/ptx_runner/instructions.h"
-
 #include <functional>
 #include <type_traits>
-#include <unordered_map>
 
 #include "csrc/core/half.h"
-#include "csrc/ptx_runner/warp.h"
+#include "csrc/ptx_runner/table.h"
 
 namespace jaxext::ptx {
 namespace {
 
 using std::string;
-using Table = std::unordered_map<string, Instruction::Compute>;
 
 template <class T>
 constexpr uint32_t kBits = 8 * sizeof(T);
-
-// Sets operand 0 to `kFunction` of the others.
-template <auto kFunction>
-struct Lanewise;
-
-template <class Result, class... Inputs, Result (*kFunction)(Inputs...)>
-struct Lanewise<kFunction> {
-  template <size_t... kInput>
-  static void Apply(const Instruction& instruction, Warp& warp, uint32_t lanes,
-                    std::index_sequence<kInput...>) {
-    uint64_t* result = warp.Operand(instruction, 0);
-    const uint64_t* inputs[] = {warp.Operand(instruction, 1 + kInput)...};
-    ForLanes(lanes, [&](int lane) {
-      result[lane] = kFunction(static_cast<Inputs>(inputs[kInput][lane])...);
-    });
-  }
-  static void Compute(const Instruction& instruction, Warp& warp, uint32_t lanes) {
-    Apply(instruction, warp, lanes, std::index_sequence_for<Inputs...>{});
-  }
-  static string Pattern() { return string(1 + sizeof...(Inputs), 'r'); }
-};
-
-// These run once. Marking them cold keeps the compiler from spending a minute on them.
-template <auto kFunction>
-[[gnu::cold]] void Define(Table& table, const string& opcode, const string& pattern = "") {
-  using Form = Lanewise<kFunction>;
-  table[opcode + " " + (pattern.empty() ? Form::Pattern() : pattern)] = &Form::Compute;
-}
 
 // The low bits of these depend on neither the width nor the sign of their type.
 template <class Operator>
@@ -72,6 +40,11 @@ uint64_t MultiplyWide(T a, T b) {
 }
 
 template <class T>
+uint64_t MultiplyWideAdd(T a, T b, uint64_t c) {
+  return MultiplyWide(a, b) + c;
+}
+
+template <class T>
 T MultiplyHigh(T a, T b) {
   using Wide = std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>;
   return static_cast<T>(Wide{a} * b >> kBits<T>);
@@ -96,6 +69,24 @@ T ShiftRight(T a, uint32_t count) {
 }
 
 uint32_t CountBits(uint32_t a) { return __builtin_popcount(a); }
+uint32_t LeadingZeros(uint32_t a) { return a ? __builtin_clz(a) : 32; }
+
+uint32_t ReverseBits(uint32_t a) {
+  uint32_t reversed = 0;
+  for (int i = 0; i < 32; ++i) reversed |= (a >> i & 1) << (31 - i);
+  return reversed;
+}
+
+// The place of the highest bit that is set, or the shift that would bring it to the top.
+template <bool kShift>
+uint32_t FindBit(uint32_t a) {
+  return a == 0 ? ~0u : kShift ? LeadingZeros(a) : 31 - LeadingZeros(a);
+}
+
+// `length` bits from `first` on.
+uint32_t ExtractBits(uint32_t a, uint8_t first, uint8_t length) {
+  return ShiftRight(a, first) & (ShiftLeft(1u, length) - 1);
+}
 
 // Each digit of `picks` takes one of the eight bytes, or with its top bit that byte's sign.
 uint32_t Permute(uint32_t low, uint32_t high, uint32_t picks) {
@@ -128,16 +119,6 @@ void Unpack(const Instruction& instruction, Warp& warp, uint32_t lanes) {
   });
 }
 
-// In single and half precision a GPU gives one canonical NaN, whatever the inputs were.
-uint32_t Canonical(float a) { return a != a ? 0x7fffffff : BitCast<uint32_t>(a); }
-template <class Operator>
-uint32_t InSingle(uint32_t a, uint32_t b) {
-  return Canonical(Operator{}(BitCast<float>(a), BitCast<float>(b)));
-}
-template <class Operator>
-uint64_t InDouble(uint64_t a, uint64_t b) {
-  return BitCast<uint64_t>(Operator{}(BitCast<double>(a), BitCast<double>(b)));
-}
 uint32_t WidenHalf(uint16_t a) { return Canonical(Float16::Widen(a)); }
 uint16_t NarrowToHalf(uint32_t a) {
   const float value = BitCast<float>(a);
@@ -160,25 +141,6 @@ void Move(const Instruction& instruction, Warp& warp, uint32_t lanes) {
   });
 }
 
-enum class Atomic { kAdd, kMax, kOr, kSwapIfEqual };
-
-// The last lane goes first, because code that is wrong is likeliest to expect the opposite.
-template <Space kSpace, Atomic kAtomic>
-void Update(const Instruction& instruction, Warp& warp, uint32_t lanes) {
-  for (int lane = kLanes; lane-- > 0;) {
-    if (!(lanes >> lane & 1)) continue;
-    auto operand = [&](int i) -> uint64_t& { return warp.Operand(instruction, i)[lane]; };
-    auto* cell = reinterpret_cast<uint32_t*>(warp.memory->At<kSpace, Access::kAtomic, 4>(
-        operand(1) + instruction.offset, warp.first_thread + lane));
-    const uint32_t old = *cell, value = operand(2);
-    if (kAtomic == Atomic::kAdd) *cell += value;
-    if (kAtomic == Atomic::kMax) *cell = Max(old, value);
-    if (kAtomic == Atomic::kOr) *cell |= value;
-    if (kAtomic == Atomic::kSwapIfEqual && old == value) *cell = operand(3);
-    operand(0) = old;
-  }
-}
-
 template <Space kSpace, class T, int kCount = 1>
 [[gnu::cold]] void DefineMoves(Table& table, const string& space, const string& type) {
   const string suffix = space + (kCount > 1 ? ".v" + std::to_string(kCount) : "") + type + " ";
@@ -192,12 +154,16 @@ template <Space kSpace, class T, int kCount = 1>
   }
 }
 
+uint32_t AddTo(uint32_t old, uint32_t value, uint32_t) { return old + value; }
+uint32_t RaiseTo(uint32_t old, uint32_t value, uint32_t) { return Max(old, value); }
+uint32_t SetBits(uint32_t old, uint32_t value, uint32_t) { return old | value; }
+
 template <Space kSpace>
 [[gnu::cold]] void DefineAtomics(Table& table, const string& space) {
-  table["atom" + space + ".add.u32 r[r]r"] = &Update<kSpace, Atomic::kAdd>;
-  table["atom" + space + ".max.u32 r[r]r"] = &Update<kSpace, Atomic::kMax>;
-  table["atom" + space + ".or.b32 r[r]r"] = &Update<kSpace, Atomic::kOr>;
-  table["atom" + space + ".cas.b32 r[r]rr"] = &Update<kSpace, Atomic::kSwapIfEqual>;
+  table["atom" + space + ".add.u32 r[r]r"] = &Update<kSpace, uint32_t, &AddTo>;
+  table["atom" + space + ".max.u32 r[r]r"] = &Update<kSpace, uint32_t, &RaiseTo>;
+  table["atom" + space + ".or.b32 r[r]r"] = &Update<kSpace, uint32_t, &SetBits>;
+  table["atom" + space + ".cas.b32 r[r]rr"] = &Update<kSpace, uint32_t, &SwapIfEqual>;
 }
 
 // What every type has.
@@ -241,6 +207,7 @@ template <class T>
   Define<&MultiplyAdd>(table, "mad.lo" + type);
   Define<&MultiplyHigh<T>>(table, "mul.hi" + type);
   if (sizeof(T) < 8) Define<&MultiplyWide<T>>(table, "mul.wide" + type);
+  if (sizeof(T) < 8) Define<&MultiplyWideAdd<T>>(table, "mad.wide" + type);
   if (std::is_signed_v<T>) Define<&Negate>(table, "neg" + type);
   Define<&Divide<T, std::divides<>>>(table, "div" + type);
   Define<&Divide<T, std::modulus<>>>(table, "rem" + type);
@@ -261,7 +228,7 @@ template <class Operator>
   Define<&InDouble<Operator>>(table, name + ".rn.f64");
 }
 
-[[gnu::cold]] Table MakeTable() {
+[[gnu::cold]] Table MakeTable(Author author) {
   Table table;
   ForIntegers([&](auto zero, const string& type) {
     using T = decltype(zero);
@@ -276,11 +243,17 @@ template <class Operator>
       DefineLogic(table, untyped);
       DefineEquality<T>(table, untyped);
       Define<&ShiftLeft<T>>(table, "shl" + untyped);
+      Define<&ShiftRight<T>>(table, "shr" + untyped);
     }
   });
   Define<&Convert<uint64_t, uint64_t>>(table, "mov.pred");
   DefineLogic(table, ".pred");
   Define<&CountBits>(table, "popc.b32");
+  Define<&LeadingZeros>(table, "clz.b32");
+  Define<&ReverseBits>(table, "brev.b32");
+  Define<&FindBit<false>>(table, "bfind.u32");
+  Define<&FindBit<true>>(table, "bfind.shiftamt.u32");
+  Define<&ExtractBits>(table, "bfe.u32");
   Define<&InsertBits>(table, "bfi.b32");
   Define<&Permute>(table, "prmt.b32");
   Define<&Pack<uint16_t>>(table, "mov.b32", "r{rr}");
@@ -298,15 +271,16 @@ template <class Operator>
   DefineRounded<std::multiplies<>>(table, "mul");
   Define<&WidenHalf>(table, "cvt.f32.f16");
   Define<&NarrowToHalf>(table, "cvt.rn.f16.f32");
+  DefineWarpOperations(table);
+  if (author == Author::kXla) DefineForXla(table);
   return table;
 }
 
 }  // namespace
 
-Instruction::Compute FindInstruction(const std::string& form) {
-  static const Table table = MakeTable();
-  const auto found = table.find(form);
-  return found == table.end() ? nullptr : found->second;
+const Table& TableOf(Author author) {
+  static const Table ours = MakeTable(Author::kJaxext), xla = MakeTable(Author::kXla);
+  return author == Author::kXla ? xla : ours;
 }
 
 }  // namespace jaxext::ptx

@@ -25,23 +25,38 @@ enum Register : int {
   kFirstOrdinaryRegister
 };
 
+inline constexpr int kLanes = 32;  // The threads of a warp.
+
 // Shared memory starts here, so that a null address is out of bounds.
 inline constexpr uint64_t kSharedBase = 1024;
+
+enum class Space { kParameter, kGlobal, kShared };
+enum class Access { kRead, kWrite, kAtomic };
 
 struct Warp;
 
 struct Instruction {
   enum Kind { kCompute, kBranch, kBarrier, kReturn };
+  // Of those that compute. From kShuffle on, the last operand is a mask of lanes that must meet.
+  enum Role { kPlain, kMove, kShuffle, kVote, kMatch, kWarpBarrier };
   using Compute = void (*)(const Instruction&, Warp&, uint32_t lanes);
 
   Kind kind = kCompute;
+  Role role = kPlain;
   Compute compute = nullptr;
   int guard = kNoRegister;  // The predicate under which it runs.
   bool guard_negated = false;
   std::vector<int> operands;  // As written, with vectors flattened.
-  int64_t offset = 0;         // Added to an address.
+  int results = 0;            // How many of the first operands it writes.
   int target = 0;             // Of a branch.
   std::string_view text;
+
+  // If it touches memory.
+  int address = kNoRegister;
+  int64_t offset = 0;  // Added to the address.
+  Space space = Space::kParameter;
+  Access access = Access::kRead;
+  int bytes = 0;
 };
 
 struct Kernel {
@@ -59,7 +74,9 @@ struct Kernel {
 // The text of each kernel in a file of PTX, by name.
 std::map<std::string_view, std::string_view> SplitKernels(std::string_view ptx);
 
+enum class Author { kJaxext, kXla };
+
 // Throws a Fault at anything that it does not know. `text` must outlive the result.
-Kernel Parse(std::string_view text);
+Kernel Parse(std::string_view text, Author author = Author::kJaxext);
 
 }  // namespace jaxext::ptx

@@ -2,10 +2,9 @@
 
 #include <numeric>
 #include <random>
+#include <utility>
 
-#include "csrc/core/portable.h"
 #include "csrc/core/subnormals.h"
-#include "csrc/ptx_runner/warp.h"
 
 namespace jaxext::ptx {
 namespace {
@@ -13,11 +12,11 @@ namespace {
 constexpr int kEnded = -1;  // In place of an instruction's number.
 constexpr const char* kParted = "the threads of a block do not all meet at one barrier";
 
-std::vector<uint32_t> Shuffled(uint32_t count) {
+std::vector<uint32_t> Numbers(uint32_t count, bool shuffled) {
   thread_local std::minstd_rand generator;
   std::vector<uint32_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::shuffle(order.begin(), order.end(), generator);
+  if (shuffled) std::shuffle(order.begin(), order.end(), generator);
   return order;
 }
 
@@ -55,19 +54,49 @@ class Paths {
   int count_ = 0;
 };
 
+// Whether each lane that has come to a warp operation names itself, and only lanes that have come
+// with the same mask.
+bool HaveMet(const Instruction& instruction, const Warp& warp, uint32_t lanes) {
+  const Warp::Values& masks = warp.registers[instruction.operands.back()];
+  while (lanes) {
+    const uint32_t mask = masks[__builtin_ctz(lanes)];
+    bool agree = (mask & lanes) == mask && (mask & lanes & -lanes);
+    ForLanes(mask, [&](int lane) { agree &= static_cast<uint32_t>(masks[lane]) == mask; });
+    if (!agree) return false;
+    lanes &= ~mask;
+  }
+  return true;
+}
+
+[[noreturn]] void Quote(const std::string& fault, const Instruction& instruction) {
+  throw Fault(fault + " at `" + std::string(instruction.text) + "`");
+}
+
 // Runs a warp from instruction `from` to a barrier or the end. Returns where it is to resume.
-int ExecutePhase(const Kernel& kernel, Warp& warp, int from, uint32_t all_lanes) {
+int ExecutePhase(const Kernel& kernel, Warp& warp, int from, uint32_t all_lanes, Counter* counter) {
   Paths paths, stopped;
+  std::map<int, uint32_t> waiting;  // For the rest of their mask, by instruction.
+  warp.memory->BeginStep();
   for (paths.Add(from, all_lanes); !paths.empty();) {
     auto [next, lanes] = paths.TakeHindmost();
     for (bool straight = true; straight && !paths.WaitsAt(next);) {
       const Instruction& instruction = kernel.instructions.at(next++);
-      const uint32_t running = LanesThatRun(instruction, warp, lanes);
+      uint32_t running = LanesThatRun(instruction, warp, lanes);
+      if (instruction.role >= Instruction::kShuffle) {
+        if (!waiting.empty()) running |= std::exchange(waiting[next - 1], 0);
+        if (!HaveMet(instruction, warp, running)) {
+          waiting[next - 1] = running;
+          lanes &= ~running;
+          break;
+        }
+        lanes |= running;
+      }
+      if (counter) counter->Count(instruction, warp, running);
       if (instruction.kind == Instruction::kCompute) {
         try {
           instruction.compute(instruction, warp, running);
         } catch (const Fault& fault) {
-          throw Fault(fault.what() + (" at `" + std::string(instruction.text) + "`"));
+          Quote(fault.what(), instruction);
         }
         continue;
       }
@@ -78,6 +107,9 @@ int ExecutePhase(const Kernel& kernel, Warp& warp, int from, uint32_t all_lanes)
       straight = !running;
     }
     paths.Add(next, lanes);
+  }
+  for (const auto& [at, lanes] : waiting) {
+    if (lanes) Quote("a mask that does not name the lanes that arrive", kernel.instructions[at]);
   }
   const int resume = stopped.TakeHindmost().next;
   if (!stopped.empty()) throw Fault(kParted);
@@ -90,22 +122,23 @@ Warp NewWarp(const Kernel& kernel, Memory& memory, uint32_t blocks) {
   Warp warp{&memory, std::vector<Warp::Values>(kernel.registers, undefined)};
   for (const auto& [value, place] : kernel.constants) warp.registers[place].fill(value);
   warp.registers[kGridSize].fill(blocks);
+  warp.ready.resize(kernel.registers);
   return warp;
 }
 
 }  // namespace
 
-void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments) {
+void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments, Counter* counter) {
   const KeepSubnormals mode;
-  Memory memory(kernel, arguments);
-  const std::vector<uint32_t> warp_order = Shuffled(CeilDiv(threads, kLanes));
+  Memory memory(kernel, arguments, !counter);
+  const std::vector<uint32_t> warp_order = Numbers(CeilDiv(threads, kLanes), !counter);
   // With no barrier each warp ends before the next begins, so they can share registers.
   const bool has_barriers =
       std::any_of(kernel.instructions.begin(), kernel.instructions.end(),
                   [](const Instruction& each) { return each.kind == Instruction::kBarrier; });
   std::vector<Warp> warps(has_barriers ? warp_order.size() : 1, NewWarp(kernel, memory, blocks));
 
-  for (uint32_t block : Shuffled(blocks)) {
+  for (uint32_t block : Numbers(blocks, !counter)) {
     memory.BeginBlock();
     for (int from = 0, resume = 0; from != kEnded; from = resume) {
       memory.BeginPhase();
@@ -116,11 +149,13 @@ void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments
         std::iota(thread_index.begin(), thread_index.end(), warp.first_thread);
         warp.registers[kBlockIndex].fill(block);
         const int absent = Max(warp.first_thread + kLanes - threads, 0);
-        const int reached = ExecutePhase(kernel, warp, from, kAllLanes >> absent);
+        const int reached = ExecutePhase(kernel, warp, from, kAllLanes >> absent, counter);
         if (number != warp_order[0] && reached != resume) throw Fault(kParted);
         resume = reached;
       }
+      if (counter) counter->EndPhase(resume != kEnded);
     }
+    if (counter) counter->EndBlock();
   }
 }
 

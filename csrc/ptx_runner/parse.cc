@@ -2,8 +2,7 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "csrc/ptx_runner/instructions.h"
-#include "csrc/ptx_runner/kernel.h"
+#include "csrc/ptx_runner/table.h"
 
 namespace jaxext::ptx {
 namespace {
@@ -54,9 +53,31 @@ class Tokens {
   Text rest_, token_;
 };
 
+// Notes what the launcher and the counter need to know of an instruction that computes.
+void Describe(Instruction& instruction, Text opcode, Text pattern) {
+  auto has = [&](Text part) { return opcode.find(part) != Text::npos; };
+  const Text name = opcode.substr(0, opcode.find('.'));
+  instruction.role = name == "mov"     ? Instruction::kMove
+                     : name == "shfl"  ? Instruction::kShuffle
+                     : name == "vote"  ? Instruction::kVote
+                     : name == "match" ? Instruction::kMatch
+                     : name == "bar"   ? Instruction::kWarpBarrier
+                                       : Instruction::kPlain;
+  if (name != "st" && name != "bar" && !pattern.empty()) {
+    instruction.results = pattern[0] == '{' ? pattern.find('}') - 1 : 1 + (pattern[1] == '|');
+  }
+  if (instruction.address == kNoRegister) return;
+  instruction.space = has(".global")   ? Space::kGlobal
+                      : has(".shared") ? Space::kShared
+                                       : Space::kParameter;
+  instruction.access = name == "ld" ? Access::kRead : name == "st" ? Access::kWrite : Access::kAtomic;
+  const int bits = std::stoi(std::string(opcode.substr(opcode.rfind('.') + 2)));
+  instruction.bytes = bits / 8 * (has(".v2") ? 2 : has(".v4") ? 4 : 1);
+}
+
 class Parser {
  public:
-  explicit Parser(Text text) : tokens_(text) {}
+  Parser(Text text, Author author) : tokens_(text), table_(TableOf(author)) {}
 
   Kernel Run() {
     Header();
@@ -86,7 +107,7 @@ class Parser {
       tokens_.Accept(",");
     }
     tokens_.Expect(")");
-    if (tokens_.Accept(".maxntid")) {
+    if (tokens_.Accept(".maxntid") || tokens_.Accept(".reqntid")) {
       kernel_.most_threads = tokens_.Number();
       while (tokens_.Accept(",")) kernel_.most_threads *= tokens_.Number();
     }
@@ -105,6 +126,7 @@ class Parser {
     const Text type = tokens_.Next();
     const int element = std::atoi(std::string(type.substr(2)).c_str()) / 8;
     if (element == 0) Tokens::Unknown("unknown type", type);
+    if (tokens_.Accept(".ptr") && tokens_.Accept(".align")) tokens_.Number();  // Of its target.
     const int step = std::max(alignment, element);
     Variable variable{tokens_.Next(), (used + step - 1) / step * step, element};
     if (tokens_.Accept("[")) {
@@ -161,15 +183,17 @@ class Parser {
     } else if (opcode == "ret") {
       instruction.kind = Instruction::kReturn;
     } else {
-      const std::string form = std::string(opcode) + " " + ReadOperands(instruction);
-      instruction.compute = FindInstruction(form);
-      if (!instruction.compute) Tokens::Unknown("unknown instruction", form);
+      const std::string pattern = ReadOperands(instruction);
+      const std::string form = std::string(opcode) + " " + pattern;
+      if (!table_.count(form)) Tokens::Unknown("unknown instruction", form);
+      instruction.compute = table_.at(form);
+      Describe(instruction, opcode, pattern);
     }
     instruction.text = Text(begin, tokens_.Peek().data() - begin);
     kernel_.instructions.push_back(instruction);
   }
 
-  // Returns their pattern, as FindInstruction takes it.
+  // Returns their pattern, as in a Table.
   std::string ReadOperands(Instruction& instruction) {
     std::string pattern;
     while (tokens_.Peek() != ";") {
@@ -177,10 +201,13 @@ class Parser {
       if (tokens_.Accept(",")) continue;
       if (tokens_.Accept("+")) {
         instruction.offset = tokens_.Number();
-      } else if (token.size() == 1 && Text("{}[]").find(token) != Text::npos) {
+      } else if (token.size() == 1 && Text("{}[]|").find(token) != Text::npos) {
         pattern += tokens_.Next();
       } else {
         instruction.operands.push_back(Operand());
+        if (!pattern.empty() && pattern.back() == '[') {
+          instruction.address = instruction.operands.back();
+        }
         pattern += 'r';
       }
     }
@@ -201,6 +228,7 @@ class Parser {
   }
 
   Tokens tokens_;
+  const Table& table_;
   Kernel kernel_;
   std::map<std::string, int, std::less<>> names_{{"%tid.x", kThreadIndex},
                                                  {"%ctaid.x", kBlockIndex},
@@ -223,6 +251,6 @@ std::map<Text, Text> SplitKernels(Text ptx) {
   return kernels;
 }
 
-Kernel Parse(Text text) { return Parser(text).Run(); }
+Kernel Parse(Text text, Author author) { return Parser(text, author).Run(); }
 
 }  // namespace jaxext::ptx

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "csrc/ptx_runner/launch.h"
+#include "csrc/ptx_runner/recording.h"
 #include "jaxext/types.h"
 
 namespace jaxext::ptx {
@@ -82,8 +82,8 @@ Error cudaLaunchKernel(const void* function, Dimensions grid, Dimensions block, 
     std::call_once(entry.parsed, [&] { entry.kernel = Parse(TextOf(entry.name)); });
     if (!IsLegal(entry.kernel, grid, block, dynamic_shared_bytes)) return kInvalidConfiguration;
     // The launcher lets a block take several turns, but only in a grid too large to test.
-    if (++entry.launches % 2 == 0) grid.x = (grid.x + 1) / 2;
-    Launch(entry.kernel, grid.x, block.x, arguments);
+    if (++entry.launches % 2 == 0 && !IsRecording()) grid.x = (grid.x + 1) / 2;
+    LaunchAndRecord(entry.name, entry.kernel, grid.x, block.x, arguments);
     return kSuccess;
   } catch (const Fault& fault) {
     last_fault = Kept(fault.what() + (" in " + std::string(entry.name)));
@@ -93,11 +93,13 @@ Error cudaLaunchKernel(const void* function, Dimensions grid, Dimensions block, 
 
 Error cudaMemcpyAsync(void* to, const void* from, size_t bytes, int, void*) {
   std::memcpy(to, from, bytes);
+  RecordTransfer("copy", 2 * bytes);
   return kSuccess;
 }
 
 Error cudaMemsetAsync(void* to, int value, size_t bytes, void*) {
   std::memset(to, value, bytes);
+  RecordTransfer("fill", bytes);
   return kSuccess;
 }
 

@@ -3,11 +3,11 @@
 
 #include <array>
 
+#include "csrc/core/portable.h"
 #include "csrc/ptx_runner/memory.h"
 
 namespace jaxext::ptx {
 
-inline constexpr int kLanes = 32;
 inline constexpr uint32_t kAllLanes = ~0u;
 
 struct Warp {
@@ -17,6 +17,11 @@ struct Warp {
   Memory* memory;
   std::vector<Values> registers;
   int first_thread = 0;
+
+  // For the Counter, in dependent loads: when each register's value comes, when the last that has
+  // been used does, and how long the warp has waited for those.
+  std::vector<int64_t> ready = {};
+  int64_t needed = 0, waited = 0;
 
   uint64_t* Operand(const Instruction& instruction, int i) {
     return registers[instruction.operands[i]].data();

@@ -1,0 +1,37 @@
+// What XLA's kernels use beyond jaxext's, so that the cost model can run them too.
+#include <cmath>
+#include <functional>
+
+#include "csrc/ptx_runner/table.h"
+
+namespace jaxext::ptx {
+namespace {
+
+template <class Real, class Bits>
+struct Arithmetic {
+  static Real Of(Bits bits) { return BitCast<Real>(bits); }
+  static Bits Fused(Bits a, Bits b, Bits c) { return BitCast<Bits>(std::fma(Of(a), Of(b), Of(c))); }
+  static Bits Negate(Bits a) { return BitCast<Bits>(-Of(a)); }
+  static Bits AddTo(Bits old, Bits value, Bits) { return BitCast<Bits>(Of(old) + Of(value)); }
+
+  static void DefineAll(Table& table, const std::string& type) {
+    Define<&Fused>(table, "fma.rn" + type);
+    Define<&Negate>(table, "neg" + type);
+    table["atom.relaxed.sys.global.add" + type + " r[r]r"] = &Update<Space::kGlobal, Bits, &AddTo>;
+  }
+};
+
+}  // namespace
+
+void DefineForXla(Table& table) {
+  Arithmetic<float, uint32_t>::DefineAll(table, ".f32");
+  Arithmetic<double, uint64_t>::DefineAll(table, ".f64");
+  // The launch before this one has always ended.
+  table["griddepcontrol.wait "] = [](const Instruction&, Warp&, uint32_t) {};
+  const std::string load = "ld.global";
+  for (const auto& [form, compute] : Table(table)) {
+    if (form.rfind(load, 0) == 0) table[load + ".nc" + form.substr(load.size())] = compute;
+  }
+}
+
+}  // namespace jaxext::ptx
