@@ -12,12 +12,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
-import matrices
 import netket as nk
 import numpy as np
 
 import jaxext
 from jaxext._tools.timing import alternate
+from jaxext._tools.workloads import matrices
 
 random = np.random.default_rng(0)
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import matrices
 import numpy as np
 import scipy.sparse
 from jax.experimental import sparse
 from race import HEADER, Call, compiled, is_chosen, report, report_growth
 
 import jaxext
+from jaxext._tools.workloads import matrices
+from jaxext._tools.workloads.products import by_hand
 
 jax.config.update("jax_enable_x64", True)
 # Otherwise PyTorch's idle threads keep spinning during the next library's call.
@@ -89,10 +89,6 @@ def prepared(work: Workload, transposed: bool) -> dict[str, Call]:
         matrix, tensor = matrix.t() if transposed else matrix, torch.from_numpy(dense)
         calls["PyTorch"] = lambda: (matrix @ tensor).numpy().view(x.dtype).reshape(x.shape)
     return calls
-
-
-def by_hand(w: jax.Array, rows: jax.Array, cols: jax.Array, x: jax.Array, n: int) -> jax.Array:
-    return jax.ops.segment_sum(jnp.expand_dims(w, range(w.ndim, x.ndim)) * x[cols], rows, n)
 
 
 def on_triplets(work: Workload, with_gradients: bool) -> dict[str, Call]:

@@ -17,7 +17,6 @@ import jax
 import jax.numpy as jnp
 import lanczos
 import matplotlib.pyplot as plt
-import matrices
 import netket_models
 import nufft
 import numpy as np
@@ -31,6 +30,8 @@ from race import HEADER, Call, compiled, report, rounded
 
 import jaxext
 from jaxext._tools.timing import cores
+from jaxext._tools.workloads import matrices
+from jaxext._tools.workloads.windows import by_jaxext, weighted
 
 random = np.random.default_rng(0)
 
@@ -102,7 +103,7 @@ def reconstruction() -> dict[str, Call]:
         return scipy.sparse.linalg.cg(normal, right, maxiter=15, rtol=0)[0].reshape(side, side)
 
     def by_slices(grid: jax.Array, starts: jax.Array, weights: Any) -> jax.Array:
-        interpolate = windows.weighted(windows.by_slices(True))["interpolate"]
+        interpolate = weighted(windows.by_slices(True))["interpolate"]
         return interpolate(grid, starts % nufft.FINE, weights, None)
 
     forms = {"jaxext": nufft.with_jaxext, "JAX": nufft.with_jax, "JAX by slices": by_slices}
@@ -142,7 +143,7 @@ def particle_mesh(side: int = 128) -> dict[str, Call]:
     # Particles start on the mesh and drift a few cells, as in a cosmological simulation.
     mesh = np.indices([side] * 3).reshape(3, -1).T
     positions = ((mesh + random.normal(0, 2, mesh.shape)) % side).astype("f4") % side
-    forms = {"jaxext": windows.ours("wrap"), "JAX": {"spread": spread, "interpolate": interpolate}}
+    forms = {"jaxext": by_jaxext("wrap"), "JAX": {"spread": spread, "interpolate": interpolate}}
     return {name: compiled(partial(force, form), positions) for name, form in forms.items()}
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import matrices
 import numpy as np
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
 
 import jaxext
 from jaxext._tools.timing import alternate
+from jaxext._tools.workloads import matrices
 
 jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)

@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-import math
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,36 +14,11 @@ from race import HEADER, Call, compiled, is_chosen, report, report_growth
 
 import jaxext
 from jaxext._tools.timing import cores
+from jaxext._tools.workloads.windows import Form, by_index_arrays, by_jaxext, weighted
 
 jax.config.update("jax_enable_x64", True)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Or FINUFFT's idle threads would spin.
 random = np.random.default_rng(0)
-
-
-class Form(NamedTuple):
-    """How to read blocks, from (grid, starts, size), and add them, from (grid, starts, blocks)."""
-
-    read: Callable[..., jax.Array]
-    add: Callable[..., jax.Array]
-
-
-def along(axis: int, rank: int, x: jax.Array) -> jax.Array:
-    """Puts the last axis of `x`, `(points, size)`, at that axis of a block."""
-    return jnp.expand_dims(x, [1 + other for other in range(rank) if other != axis])
-
-
-def by_index_arrays(wraps: bool) -> Form:
-    def cells(grid: jax.Array, starts: jax.Array, size: Any) -> Any:
-        places = [
-            starts[:, axis, None] + jnp.arange(side, dtype=np.int32)
-            for axis, side in enumerate(size)
-        ]
-        places = [i % n if wraps else i for i, n in zip(places, grid.shape, strict=True)]
-        return grid.at[tuple(along(axis, len(size), i) for axis, i in enumerate(places))]
-
-    return Form(
-        lambda g, s, size: cells(g, s, size).get(), lambda g, s, u: cells(g, s, u.shape[1:]).add(u)
-    )
 
 
 def by_slices(wraps: bool) -> Form:
@@ -65,29 +39,6 @@ def by_slices(wraps: bool) -> Form:
         return lax.scatter_add(grid, starts, blocks, numbers)
 
     return Form(read, add)
-
-
-def weighted(form: Form) -> dict[str, Callable[..., jax.Array]]:
-    def block_of(weights: Any) -> jax.Array:
-        return math.prod(along(axis, len(weights), w) for axis, w in enumerate(weights))
-
-    def interpolate(grid: jax.Array, starts: jax.Array, weights: Any, _: Any) -> jax.Array:
-        blocks = form.read(grid, starts, [w.shape[1] for w in weights])
-        return (block_of(weights) * blocks).sum(range(1, blocks.ndim))
-
-    def spread(grid: jax.Array, starts: jax.Array, weights: Any, values: jax.Array) -> jax.Array:
-        return form.add(grid, starts, block_of(weights) * values.reshape(-1, *[1] * grid.ndim))
-
-    return {"spread": spread, "interpolate": interpolate}
-
-
-def ours(mode: str) -> dict[str, Callable[..., jax.Array]]:
-    return {
-        "spread": functools.partial(jaxext.spread, mode=mode),
-        "interpolate": lambda grid, starts, weights, _: jaxext.interpolate(
-            grid, starts, weights, mode=mode
-        ),
-    }
 
 
 def with_gradients(function: Callable[..., jax.Array], grid: Any, starts: Any, *rest: Any) -> Any:
@@ -146,7 +97,7 @@ def finufft_spreader(starts: np.ndarray, values: np.ndarray) -> dict[str, Call]:
 def race_weighted(name: str, mode: str, *arguments: Any) -> None:
     wraps = mode == "wrap"
     libraries = {
-        "jaxext": ours(mode),
+        "jaxext": by_jaxext(mode),
         "index arrays": weighted(by_index_arrays(wraps)),
         "slices": weighted(by_slices(wraps)),
     }
@@ -196,7 +147,7 @@ if __name__ == "__main__":
         race_patches("frames", draw([2003 * 512], "float32"), firsts, (2048,))
     if is_chosen("growth"):
         few, many = gridding(False), gridding(False, 5 * 10**6)
-        for operation, function in ours("drop").items():
+        for operation, function in by_jaxext("drop").items():
             report_growth(
                 f"`{operation}`'s points", compiled(function, *few), compiled(function, *many)
             )

@@ -148,11 +148,11 @@ auto BindWithWorkspace() {
 
 }  // namespace
 
-#define JAXEXT_HANDLER(name, binding)                                                         \
-  extern "C" XLA_FFI_Error* JaxextCuda##name(XLA_FFI_CallFrame* frame) {                      \
-    XLA_FFI_DEFINE_HANDLER(handler, name, binding, {ffi::Traits::kCmdBufferCompatible});      \
-    NoteArrays(*frame);                                                                       \
-    return handler(frame);                                                                    \
+#define JAXEXT_HANDLER(name, binding)                                                    \
+  extern "C" XLA_FFI_Error* JaxextCuda##name(XLA_FFI_CallFrame* frame) {                 \
+    XLA_FFI_DEFINE_HANDLER(handler, name, binding, {ffi::Traits::kCmdBufferCompatible}); \
+    NoteArrays(*frame);                                                                  \
+    return handler(frame);                                                               \
   }
 
 #pragma GCC visibility push(default)

@@ -21,7 +21,7 @@ struct Sorted {
 
 void Counter::Count(const Instruction& instruction, Warp& warp, uint32_t lanes) {
   ++counts_.instructions;
-  FollowChains(instruction, warp);
+  FollowChains(instruction, warp, lanes);
   if (!lanes) return;
   if (instruction.address != kNoRegister) {
     const Warp::Values& addresses = warp.registers[instruction.address];
@@ -36,9 +36,10 @@ void Counter::Count(const Instruction& instruction, Warp& warp, uint32_t lanes) 
   }
 }
 
-// Between branches the assembler may move loads ahead, so only their operands hold them up. A warp
-// issues in order, so what follows a branch also waits for every value that was used before it.
-void Counter::FollowChains(const Instruction& instruction, Warp& warp) {
+// A load depends on its operands and on the conditions of the branches before it. The assembler may
+// move it ahead of all else but a barrier or the end of a loop's turn. A warp issues in order, so
+// past those it also waits for every value that has been used.
+void Counter::FollowChains(const Instruction& instruction, Warp& warp, uint32_t lanes) {
   warp.waited = Max(warp.waited, phase_began_);
   int64_t ready = warp.waited;
   if (instruction.guard != kNoRegister) ready = Max(ready, warp.ready[instruction.guard]);
@@ -47,9 +48,12 @@ void Counter::FollowChains(const Instruction& instruction, Warp& warp) {
   }
   // The assembler removes a move by naming its source.
   if (instruction.role != Instruction::kMove) warp.needed = Max(warp.needed, ready);
-  ready += instruction.address != kNoRegister && instruction.space == Space::kGlobal;
+  ready += lanes && instruction.address != kNoRegister && instruction.space == Space::kGlobal;
   for (int i = 0; i < instruction.results; ++i) warp.ready[instruction.operands[i]] = ready;
-  if (instruction.kind != Instruction::kCompute || instruction.role == Instruction::kWarpBarrier) {
+  if (instruction.skips) {
+    warp.waited = ready;
+  } else if (instruction.kind != Instruction::kCompute ||
+             instruction.role == Instruction::kWarpBarrier) {
     latest_ = Max(latest_, warp.waited = warp.needed);
   }
 }

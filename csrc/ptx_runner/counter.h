@@ -12,7 +12,7 @@ namespace jaxext::ptx {
 // A line is 128 aligned bytes of global memory, and a sector is 32. Shared memory has 32 banks, and
 // serves a warp in as many passes as its busiest bank has different words to give.
 struct Counts {
-  int64_t instructions = 0;  // A warp's, however many lanes run it.
+  int64_t instructions = 0;        // A warp's, however many lanes run it.
   int64_t lines = 0, sectors = 0;  // Summed over each warp's accesses.
   int64_t atomic_sectors = 0;      // Of atomics, again for each lane that meets another's address.
   int64_t most_atomics = 0;        // How many of those fall on the busiest sector.
@@ -45,7 +45,7 @@ class Counter {
     uint32_t atomics;
   };
 
-  void FollowChains(const Instruction& instruction, Warp& warp);
+  void FollowChains(const Instruction& instruction, Warp& warp, uint32_t lanes);
   void CountGlobal(const Instruction& instruction, const Warp::Values& addresses, uint32_t lanes);
   void CountShared(const Instruction& instruction, const Warp::Values& addresses, uint32_t lanes);
   void Touch(Sector& sector, bool writes);

@@ -49,6 +49,7 @@ struct Instruction {
   std::vector<int> operands;  // As written, with vectors flattened.
   int results = 0;            // How many of the first operands it writes.
   int target = 0;             // Of a branch.
+  bool skips = false;         // A branch forwards, as opposed to a loop's.
   std::string_view text;
 
   // If it touches memory.

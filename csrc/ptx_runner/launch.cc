@@ -128,7 +128,8 @@ Warp NewWarp(const Kernel& kernel, Memory& memory, uint32_t blocks) {
 
 }  // namespace
 
-void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments, Counter* counter) {
+void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments,
+            Counter* counter) {
   const KeepSubnormals mode;
   Memory memory(kernel, arguments, !counter);
   const std::vector<uint32_t> warp_order = Numbers(CeilDiv(threads, kLanes), !counter);
@@ -148,6 +149,7 @@ void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments
         Warp::Values& thread_index = warp.registers[kThreadIndex];
         std::iota(thread_index.begin(), thread_index.end(), warp.first_thread);
         warp.registers[kBlockIndex].fill(block);
+        if (from == 0) warp.waited = warp.needed = 0;
         const int absent = Max(warp.first_thread + kLanes - threads, 0);
         const int reached = ExecutePhase(kernel, warp, from, kAllLanes >> absent, counter);
         if (number != warp_order[0] && reached != resume) throw Fault(kParted);

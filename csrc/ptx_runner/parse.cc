@@ -70,8 +70,11 @@ void Describe(Instruction& instruction, Text opcode, Text pattern) {
   instruction.space = has(".global")   ? Space::kGlobal
                       : has(".shared") ? Space::kShared
                                        : Space::kParameter;
-  instruction.access = name == "ld" ? Access::kRead : name == "st" ? Access::kWrite : Access::kAtomic;
-  const int bits = std::stoi(std::string(opcode.substr(opcode.rfind('.') + 2)));
+  instruction.access = name == "ld"   ? Access::kRead
+                       : name == "st" ? Access::kWrite
+                                      : Access::kAtomic;
+  const size_t type = opcode.rfind('.', opcode.find_last_of("2468"));
+  const int bits = std::stoi(std::string(opcode.substr(type + 2)));
   instruction.bytes = bits / 8 * (has(".v2") ? 2 : has(".v4") ? 4 : 1);
 }
 
@@ -93,6 +96,7 @@ class Parser {
     for (const auto& [branch, label] : branches_) {
       if (!labels_.count(label)) Tokens::Unknown("unknown label", label);
       kernel_.instructions[branch].target = labels_[label];
+      kernel_.instructions[branch].skips = labels_[label] > branch;
     }
     return std::move(kernel_);
   }

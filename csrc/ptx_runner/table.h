@@ -40,7 +40,8 @@ struct Lanewise<kFunction> {
 
 // These run once. Marking them cold keeps the compiler from spending a minute on them.
 template <auto kFunction>
-[[gnu::cold]] void Define(Table& table, const std::string& opcode, const std::string& pattern = "") {
+[[gnu::cold]] void Define(Table& table, const std::string& opcode,
+                          const std::string& pattern = "") {
   using Form = Lanewise<kFunction>;
   table[opcode + " " + (pattern.empty() ? Form::Pattern() : pattern)] = &Form::Compute;
 }

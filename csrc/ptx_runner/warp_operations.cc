@@ -46,7 +46,8 @@ void Shuffle(const Instruction& instruction, Warp& warp, uint32_t lanes) {
 
 template <bool kAny>
 void Vote(const Instruction& instruction, Warp& warp, uint32_t lanes) {
-  const uint32_t ayes = LanesWhere(instruction, warp, [](uint64_t vote) -> bool { return vote & 1; });
+  const uint32_t ayes =
+      LanesWhere(instruction, warp, [](uint64_t vote) -> bool { return vote & 1; });
   Exchange(instruction, warp, lanes,
            [&](int, uint32_t mask) { return kAny ? (ayes & mask) != 0 : ayes & mask; });
 }

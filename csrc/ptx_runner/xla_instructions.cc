@@ -21,11 +21,26 @@ struct Arithmetic {
   }
 };
 
+template <int kCount>
+void AddAtomically(const Instruction& instruction, Warp& warp, uint32_t lanes) {
+  for (int i = 0; i < kCount; ++i) {
+    Instruction one = instruction;
+    const auto& all = instruction.operands;
+    one.operands = {all[i], all[kCount], all[kCount + 1 + i]};
+    one.offset += i * sizeof(float);
+    Update<Space::kGlobal, uint32_t, &Arithmetic<float, uint32_t>::AddTo>(one, warp, lanes);
+  }
+}
+
 }  // namespace
 
 void DefineForXla(Table& table) {
   Arithmetic<float, uint32_t>::DefineAll(table, ".f32");
   Arithmetic<double, uint64_t>::DefineAll(table, ".f64");
+  table["atom.global.v2.f32.add {rr}[r]{rr}"] = &AddAtomically<2>;
+  table["atom.global.v4.f32.add {rrrr}[r]{rrrr}"] = &AddAtomically<4>;
+  table["atom.relaxed.sys.global.cas.b32 r[r]rr"] = table.at("atom.global.cas.b32 r[r]rr");
+  table["ld.relaxed.sys.global.b32 r[r]"] = table.at("ld.global.b32 r[r]");
   // The launch before this one has always ended.
   table["griddepcontrol.wait "] = [](const Instruction&, Warp&, uint32_t) {};
   const std::string load = "ld.global";

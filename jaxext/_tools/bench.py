@@ -1,6 +1,7 @@
 """Time jaxext beside JAX and the other libraries that are installed."""
 
 import argparse
+import dataclasses
 import functools
 import json
 import os
@@ -16,7 +17,7 @@ import jax
 import numpy as np
 
 from jaxext._tools import doctor, peers, targets, timing, trials, workloads
-from jaxext._tools.workloads import Case, Shape
+from jaxext._tools.workloads import Lookup, Shape, Workload
 
 
 def _shape(text: str) -> Shape:
@@ -45,36 +46,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shrink", type=int, default=1, metavar="K", help="divide sizes by K, for a rehearsal")
 
 
-def _choose_cases(arguments: argparse.Namespace, on_gpu: bool) -> list[Case]:
+def _choose_cases(arguments: argparse.Namespace, on_gpu: bool) -> list[Workload]:
+    cases = workloads.in_tables(
+        *(workloads.TABLES if "all" in arguments.table else arguments.table)
+    )
     if arguments.shape:
-        cases = list(workloads.every_operation(Case("own", "shape", arguments.shape)))
-    else:
-        cases = [c for c in workloads.all_cases(on_gpu) if {c.table, "all"} & set(arguments.table)]
+        own = Lookup(table="own", name="shape", shape=arguments.shape)
+        cases = list(workloads.every_operation(own))
     cases = [case for case in cases if arguments.filter.search(str(case))]
     if on_gpu:  # Time on a card may be short.
         cases.sort(key=lambda case: str(case) not in targets.GOALS)
     return [case.shrunk(arguments.shrink) for case in cases] if arguments.shrink > 1 else cases
 
 
-def _trial_seconds(peer: peers.Peer, case: Case, m: int) -> float:
-    trial = case.with_m(m)
+def _trial_seconds(peer: peers.Peer, case: Workload, m: int) -> float:
+    trial = case.with_count(m)
     call = peer(trial, *trial.arrays())
     return min(timing.seconds_of(call) for _ in range(2)) if call else 0
 
 
 def _measure(
-    case: Case, libraries: dict[str, peers.Peer], on_gpu: bool, arguments: argparse.Namespace
+    case: Workload, libraries: dict[str, peers.Peer], on_gpu: bool, arguments: argparse.Namespace
 ) -> Any:
     arrays = case.arrays()
     calls: dict[str, Any] = {"jaxext": libraries["jaxext"](case, *arrays)}
     ours = np.array(calls["jaxext"]())
     # Where a bin is set more than once, a GPU may keep any of the values.
-    is_defined = case.operation != "set" or case.shape.m <= case.shape.n or not on_gpu
+    is_defined = not (on_gpu and case.operation == "set" and case.count > len(arrays[0]))
     skipped = {}
     for name in [name for name in libraries if name not in calls]:
         trial = functools.partial(_trial_seconds, libraries[name], case)
         try:
-            if why := trials.why_too_slow(trial, case.shape.m, arguments.limit):
+            if why := trials.why_too_slow(trial, case.count, arguments.limit):
                 skipped[name] = why
             elif call := libraries[name](case, *arrays):
                 if not is_defined or np.array_equal(peers.to_numpy(call()), ours):
@@ -90,10 +93,7 @@ def _measure(
         timings = timing.alternate(calls, arguments.seconds / 2)
         warm = timing.repeat(calls, arguments.seconds / 2)
     return {
-        **{
-            field: getattr(case, field)
-            for field in ("table", "name", "operation", "dtype", "shape")
-        },
+        **dataclasses.asdict(case),
         "bytes": case.bytes_moved(),
         "seconds": {name: found.median for name, found in timings.items()},
         "repeated_seconds": {name: found.median for name, found in warm.items()},

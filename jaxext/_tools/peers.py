@@ -3,44 +3,24 @@
 import contextlib
 import importlib
 import importlib.util
-import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import jaxext
-from jaxext._tools.workloads import OPERATIONS, Case
+from jaxext._tools.workloads import OPERATIONS, Lookup, Workload
 
 Call = Callable[[], Any]
-Peer = Callable[[Case, np.ndarray, np.ndarray, np.ndarray], Call | None]
+Peer = Callable[..., Call | None]  # Of a workload and its arrays.
 
 
-def _jax_style(
-    ours: bool, options: dict[str, bool] | None, case: Case, *arrays: np.ndarray
-) -> Call:
-    take: Any = jaxext.take if ours else jnp.take
-    at: Any = jaxext.at if ours else lambda x: x.at
-    segment_max: Any = jaxext.segment_max if ours else jax.ops.segment_max
-    leading, hints = (slice(None),) * case.axis, {"indices_are_sorted": case.spread == "sorted"}
-    operand, indices, updates = arrays
-    if case.operation == "add-2d":
-        side = math.isqrt(case.shape.n)
-        arrays = operand.reshape(side, side), np.stack(np.divmod(indices, side)), updates
-    operations: dict[str, Callable[..., jax.Array]] = {
-        "gather": lambda x, i, u: take(x, i, case.axis),
-        "scatter-add": lambda x, i, u: at(x)[(*leading, i)].add(u, **hints),
-        "vjp": lambda x, i, u: jax.vjp(lambda x: take(x, i, case.axis), x)[1](u)[0],
-        "set": lambda x, i, u: at(x)[(*leading, i)].set(u),
-        "segment_max": lambda x, i, u: segment_max(u, i, case.shape.n),
-        "add-2d": lambda x, i, u: at(x)[i[0], i[1]].add(u),
-    }
-    function = jax.vmap(operations[case.operation]) if case.batch else operations[case.operation]
-    compiled = jax.jit(function, donate_argnums=0 if case.donate else (), compiler_options=options)
-    inputs = [jnp.array(array) for array in arrays]
+def _jax_style(ours: bool, options: dict[str, bool] | None, case: Workload, *arrays: Any) -> Call:
+    donated = 0 if case.donate else ()
+    compiled = jax.jit(case.program(ours), donate_argnums=donated, compiler_options=options)
+    inputs = jax.tree.map(jnp.array, list(case.prepared(*arrays) if ours else arrays))
 
     def call() -> jax.Array:
         result = compiled(*inputs).block_until_ready()
@@ -51,8 +31,12 @@ def _jax_style(
     return call
 
 
-def _numpy_style(xp: Any, wait: Call, case: Case, *arrays: np.ndarray) -> Call | None:
-    if case.operation not in OPERATIONS or case.batch:
+def _is_plain(case: Workload) -> TypeGuard[Lookup]:
+    return isinstance(case, Lookup) and case.operation in OPERATIONS and not case.batch
+
+
+def _numpy_style(xp: Any, wait: Call, case: Workload, *arrays: np.ndarray) -> Call | None:
+    if not _is_plain(case):
         return None
     operand, indices, updates = map(xp.asarray, arrays)
 
@@ -68,13 +52,13 @@ def _numpy_style(xp: Any, wait: Call, case: Case, *arrays: np.ndarray) -> Call |
     return call
 
 
-def _cupy(case: Case, *arrays: np.ndarray) -> Call | None:
+def _cupy(case: Workload, *arrays: np.ndarray) -> Call | None:
     cupy = importlib.import_module("cupy")
     return _numpy_style(cupy, cupy.cuda.runtime.deviceSynchronize, case, *arrays)
 
 
-def _torch(device: str, deterministic: bool, case: Case, *arrays: np.ndarray) -> Call | None:
-    if case.operation not in OPERATIONS or case.batch:
+def _torch(device: str, deterministic: bool, case: Workload, *arrays: np.ndarray) -> Call | None:
+    if not _is_plain(case):
         return None
     torch = importlib.import_module("torch")
     operand, indices, updates = (torch.from_numpy(array).to(device) for array in arrays)

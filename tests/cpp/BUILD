@@ -99,17 +99,6 @@ cc_library(
 ]
 
 cc_test(
-    name = "sector_model",
-    timeout = "long",
-    srcs = ["sector_model.cc"],
-    copts = COPTS,
-    deps = [
-        ":support",
-        "//csrc:host_launcher",
-    ],
-)
-
-cc_test(
     name = "ptx_test",
     srcs = ["ptx_test.cc"],
     copts = COPTS,

@@ -28,7 +28,8 @@ inline int Conclude() {
   if (const char* report = std::getenv("XML_OUTPUT_FILE")) {
     std::ofstream file(report);
     file << "<testsuites><testsuite name='checks'>" << skipped_cases;
-    if (checks) file << "<testcase name='checks'>" << (failures ? "<failure/>" : "") << "</testcase>";
+    if (checks)
+      file << "<testcase name='checks'>" << (failures ? "<failure/>" : "") << "</testcase>";
     file << "</testsuite></testsuites>";
   }
   return failures > 0 || checks + skips == 0;

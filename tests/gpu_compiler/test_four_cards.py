@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 import pytest
-from h100 import Program, mesh
+from gpu_model.h100 import mesh
 from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
+from program import Program
 from support import collectives_in
 
 import jaxext

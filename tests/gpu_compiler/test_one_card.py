@@ -10,8 +10,8 @@ import numpy as np
 import programs
 import pytest
 import stored_program
-from h100 import Program
 from jax import lax
+from program import Program
 from support import ROOT, calls_in
 
 import jaxext

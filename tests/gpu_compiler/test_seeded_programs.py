@@ -5,7 +5,7 @@ import re
 
 import programs
 import pytest
-from h100 import Program
+from program import Program
 
 import jaxext
 

@@ -3,8 +3,9 @@
 import functools
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -33,7 +34,7 @@ _CARD = {
 
 
 @functools.cache
-def mesh(cards, kind=jax.sharding.AxisType.Auto):
+def mesh(cards: int, kind: Any = jax.sharding.AxisType.Auto) -> jax.sharding.Mesh:
     card = " ".join(f"{field}: {value}" for field, value in _CARD.items())
     target = f"""platform_name: "CUDA" device_description_str: "NVIDIA H100"
         dnn_version_info {{major: 9 minor: 10}} gpu_device_info {{{card}}}"""
@@ -48,16 +49,19 @@ class Buffer(NamedTuple):
     offset: int
     size: int
 
-    def overlaps(self, other):
-        begin = max(self.offset, other.offset)
-        end = min(self.offset + self.size, other.offset + other.size)
-        return self.allocation == other.allocation and begin < end
 
-
-class Program:
+class Compiled:
     """`function`, compiled for arrays with the shapes and dtypes of `arrays`."""
 
-    def __init__(self, function, *arrays, on=None, specs=None, donate=(), **xla_options):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *arrays: Any,
+        on: Any = None,
+        specs: Any = None,
+        donate: Any = (),
+        **xla_options: Any,
+    ) -> None:
         on, specs = on or mesh(1), specs or [jax.P()] * len(arrays)
         shapes = [
             jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=jax.NamedSharding(on, spec))
@@ -68,57 +72,30 @@ class Program:
             jitted = jax.jit(function, donate_argnums=donate, compiler_options=options)
             self.executable = jitted.lower(*shapes).compile()
 
-            def dump(ending):
+            def dump(ending: str) -> str:
                 # The thunks, which are what runs, are dumped again if a pass changes them.
                 return max(Path(folder).glob(f"*{ending}.txt"), key=lambda f: f.name).read_text()
 
             self.text = self.executable.as_text()
             self.thunks = dump("thunk_sequence*")
-            self._assignment = dump("buffer-assignment") + dump("buffer-assignment-values")
-        # The line of each of our calls, by the name of its instruction.
-        self.calls = {
-            match[1]: match[0]
-            for match in re.finditer(r'%(\S+) = .*custom_call_target="jaxext_cuda_.*', self.text)
-        }
+            self.assignment = dump("buffer-assignment") + dump("buffer-assignment-values")
+            self.ptx = [file.read_text() for file in Path(folder).glob("*.ptx")]
 
-    def hazards(self):
-        """Each way in which one of our calls could be given a result that lies on an input."""
-        places, readers = self._places(), self._readers()
-        found = []
-        for call, line in self.calls.items():
-            outputs = {name: at for name, at in places.items() if name.split("{")[0] == call}
-            if not outputs:  # XLA works out its pointers as it runs.
-                found.append(f"{call} is inside a fusion")
-                continue
-            inputs = readers[call]
-            assert len(inputs) == re.search(r"custom-call\((.*?)\)", line)[1].count("%")
-            for output, written in outputs.items():
-                for number, name in inputs.items():
-                    is_update = "_scatter_" in line or "_add_windows_" in line
-                    in_place = is_update and number == 2 and written == places[name]
-                    if written.overlaps(places[name]) and not in_place:
-                        found.append(f"{output} overlaps its input {number}")
-        return found
-
-    def _places(self):
+    def places(self) -> dict[str, Buffer]:
+        """Where each value lies. Those of a tuple are named like `sort{0}`."""
         places = {}
         for number, values in re.findall(
-            r"allocation (\d+):.*\n((?: value:.*\n)*)", self._assignment
+            r"allocation (\d+):.*\n((?: value:.*\n)*)", self.assignment
         ):
             for name, size, offset in re.findall(r"<\d+ (\S+).*size=(\d+),offset=(\d+)", values):
                 places[name] = Buffer(int(number), int(offset), int(size))
         return places
 
-    def _readers(self):
+    def readers(self) -> dict[str, dict[int, str]]:
         """For each instruction, the value that each of its operands is."""
-        readers = {}
+        readers: dict[str, dict[int, str]] = {}
         pattern = r"^<\d+ (\S+).*\n positions:\n(?:  .*\n)* uses:\n((?:  .*\n)*)"
-        for name, uses in re.findall(pattern, self._assignment, re.MULTILINE):
+        for name, uses in re.findall(pattern, self.assignment, re.MULTILINE):
             for reader, number in re.findall(r"(\S+), operand (\d+)", uses):
                 readers.setdefault(reader, {})[int(number)] = name
         return readers
-
-    def copies_of(self, shape):
-        """The instructions that copy a whole array of this shape, fused or not."""
-        sizes = ",".join(map(str, shape))
-        return re.findall(rf"%(\S+) = \(?\w+\[{sizes}\]\S* .*?\bcopy(?:-start)?\(", self.text)

@@ -1,0 +1,62 @@
+"""What every family of workloads has in common."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Workload(abc.ABC):
+    """One operation on data of one size, written both with jaxext and in plain JAX."""
+
+    table: str
+    name: str
+    operation: str
+    dtype: str = "float32"
+    donate: bool = False  # Whether the result may overwrite the first argument.
+
+    def __str__(self) -> str:
+        return f"{self.table}/{self.name}/{self.operation}/{self.dtype}"
+
+    @property
+    def element_bytes(self) -> int:
+        return jnp.dtype(self.dtype).itemsize
+
+    @property
+    @abc.abstractmethod
+    def count(self) -> int:
+        """How many indices, entries or points there are."""
+
+    @abc.abstractmethod
+    def with_count(self, count: int) -> Self: ...
+
+    @abc.abstractmethod
+    def shrunk(self, factor: int) -> Self: ...
+
+    @abc.abstractmethod
+    def bytes_moved(self) -> int:
+        """The least that the operation must read and write."""
+
+    @abc.abstractmethod
+    def arrays(self) -> tuple[Any, ...]:
+        """The arguments of plain JAX's program, in NumPy."""
+
+    def prepared(self, *arrays: Any) -> tuple[Any, ...]:
+        """The arguments of jaxext's program. Making them is not timed."""
+        return arrays
+
+    @abc.abstractmethod
+    def program(self, ours: bool) -> Callable[..., jax.Array]: ...
+
+
+def small_integers(random: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Every order sums these alike, so results can be compared exactly."""
+    made = random.integers(-2, 3, shape, dtype=np.int8).astype(jnp.dtype(dtype))
+    if made.dtype.kind == "c":
+        made.imag = random.integers(-2, 3, shape, dtype=np.int8)
+    return made
