@@ -1,6 +1,7 @@
 """Products with a sparse matrix."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -81,4 +82,4 @@ class Product(Workload):
             return lambda a, rows, cols, b: dot(a, rows, b, cols)
         if ours:
             return lambda matrix, x: matrix @ x
-        return lambda *arrays: by_hand(*arrays, self.side, indices_are_sorted=True)
+        return functools.partial(by_hand, n=self.side, indices_are_sorted=True)
