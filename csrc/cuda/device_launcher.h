@@ -4,11 +4,61 @@
 #include <cuda_runtime.h>
 
 #include <type_traits>
+#include <vector>
 
 #define JAXEXT_UNROLL _Pragma("unroll")
 #define JAXEXT_NO_UNROLL _Pragma("unroll 1")
 
 namespace jaxext::cuda {
+
+#ifdef __CUDA_ARCH__
+#define JAXEXT_ON_DEVICE(call) call
+#else
+#define JAXEXT_ON_DEVICE(call) 0u
+#endif
+
+template <class T>
+struct Private {
+  T value;
+  JAXEXT_HD T& operator[](int) { return value; }
+  JAXEXT_HD const T& operator[](int) const { return value; }
+};
+
+template <class T>
+using PerLane = Private<T>;
+
+struct Warp {
+  static constexpr uint32_t kAll = ~0u;
+
+  int index, lane;  // Only the index is for kernels.
+
+  template <class Work>
+  JAXEXT_HD void Lanes(Work work) const {
+    work(lane);
+  }
+
+  template <class Vote>
+  JAXEXT_HD uint32_t Ballot([[maybe_unused]] Vote vote) const {
+    return JAXEXT_ON_DEVICE(__ballot_sync(kAll, vote(lane)));
+  }
+
+  JAXEXT_HD PerLane<uint32_t> Match([[maybe_unused]] const PerLane<uint32_t>& keys) const {
+    return {JAXEXT_ON_DEVICE(__match_any_sync(kAll, keys.value))};
+  }
+
+  template <class T, class Source>
+  JAXEXT_HD PerLane<T> Shuffle(const PerLane<T>& values, [[maybe_unused]] Source source) const {
+    struct Words {
+      uint32_t at[sizeof(T) / 4];
+    };
+    auto words = BitCast<Words>(values.value);
+    JAXEXT_UNROLL
+    for (uint32_t& word : words.at) word = JAXEXT_ON_DEVICE(__shfl_sync(kAll, word, source(lane)));
+    return {BitCast<T>(words)};
+  }
+
+  JAXEXT_HD void Sync() const { (void)JAXEXT_ON_DEVICE(__syncwarp()); }
+};
 
 template <bool kBarriers>
 struct Block {
@@ -21,12 +71,16 @@ struct Block {
     if (kBarriers) __syncthreads();
 #endif
   }
-};
 
-template <class T>
-struct Private {
-  T value;
-  JAXEXT_HD T& operator[](int) { return value; }
+  JAXEXT_HD Warp OwnWarp() const {
+    const unsigned thread = JAXEXT_ON_DEVICE(threadIdx.x);
+    return {static_cast<int>(thread / kWarp), static_cast<int>(thread % kWarp)};
+  }
+
+  template <class Work>
+  JAXEXT_HD void Warps(Work work) const {
+    Phase([&](int) { work(OwnWarp()); });
+  }
 };
 
 // Going through a built-in type of the same size makes each of these a single instruction.
@@ -44,11 +98,36 @@ JAXEXT_HD void Store(T* to, const T& value) {
   *reinterpret_cast<Word<T>*>(to) = BitCast<Word<T>>(value);
 }
 
+// `from[index]` if it is wanted, and else `otherwise`. A plain `if` lets the compiler put a branch
+// around the load and its use, and then no other load can be in flight meanwhile.
+template <class T>
+JAXEXT_HD T LoadIf(bool wanted, const T* from, int64_t index, T otherwise = {}) {
 #ifdef __CUDA_ARCH__
-#define JAXEXT_ON_DEVICE(call) call
-#else
-#define JAXEXT_ON_DEVICE(call) 0u
+  if constexpr (sizeof(T) >= 4 && sizeof(T) == alignof(T)) {
+    auto words = BitCast<Vector<uint32_t, sizeof(T) / 4>>(otherwise);
+    uint32_t* w = words.at;
+    const size_t address = __cvta_generic_to_global(from) + index * sizeof(T);
+    const int guard = wanted;
+    if constexpr (sizeof(T) == 4) {
+      asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.u32 %0, [%1];}"
+                   : "+r"(w[0])
+                   : "l"(address), "r"(guard));
+    } else if constexpr (sizeof(T) == 8) {
+      asm volatile("{.reg .pred p; setp.ne.s32 p, %3, 0; @p ld.global.v2.u32 {%0, %1}, [%2];}"
+                   : "+r"(w[0]), "+r"(w[1])
+                   : "l"(address), "r"(guard));
+    } else {
+      asm volatile(
+          "{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4];}"
+          : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+          : "l"(address), "r"(guard));
+    }
+    otherwise = BitCast<T>(words);
+    wanted = false;
+  }
 #endif
+  return wanted ? Load(from + index) : otherwise;
+}
 
 // Integer atomics whose outcome does not depend on the order of the threads.
 JAXEXT_HD uint32_t AtomicMax(uint32_t* cell, uint32_t value) {
@@ -65,9 +144,12 @@ JAXEXT_HD uint32_t SharedOr(uint32_t* cell, uint32_t value) {
 }
 JAXEXT_HD uint32_t SharedMax(uint32_t* cell, uint32_t value) { return AtomicMax(cell, value); }
 JAXEXT_HD int CountBits(uint32_t bits) { return JAXEXT_ON_DEVICE(__popc(bits)); }
+JAXEXT_HD int LowestBit(uint32_t bits) { return JAXEXT_ON_DEVICE(__ffs(bits) - 1); }
 
+// The second bound allows 128 registers, or 168 in a small block. With none, ptxas spills a few to
+// reach a round number.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::kThreads, 1)
+__global__ void __launch_bounds__(Kernel::kThreads, CeilDiv(384, Kernel::kThreads))
     KernelEntry(const __grid_constant__ Kernel kernel, int64_t blocks) {
   using Shared = typename Kernel::Shared;
   __shared__ Shared shared;
@@ -75,6 +157,18 @@ __global__ void __launch_bounds__(Kernel::kThreads, 1)
     kernel.Execute(Block<!std::is_empty_v<Shared>>{index}, shared);
   }
 }
+
+// Every kernel that some code launches, for LoadKernels. It is filled as the library loads.
+inline std::vector<const void*>& AllKernels() {
+  static std::vector<const void*> kernels;
+  return kernels;
+}
+template <class Kernel>
+inline const void* const kListed =
+    AllKernels().emplace_back(reinterpret_cast<const void*>(&KernelEntry<Kernel>));
+
+// The error, with its cure where one is known.
+Status Explain(cudaError_t error);
 
 class Stream : public FirstFailure {
  public:
@@ -84,8 +178,7 @@ class Stream : public FirstFailure {
   void Launch(Kernel kernel, int64_t blocks) {
     if (blocks == 0 || !status().ok()) return;
     void* arguments[] = {&kernel, &blocks};
-    Check(cudaLaunchKernel(reinterpret_cast<const void*>(&KernelEntry<Kernel>),
-                           dim3(static_cast<unsigned>(Min(blocks, kMaxGrid))),
+    Check(cudaLaunchKernel(kListed<Kernel>, dim3(static_cast<unsigned>(Min(blocks, kMaxGrid))),
                            dim3(Kernel::kThreads), arguments, 0, stream_));
   }
 
@@ -101,7 +194,7 @@ class Stream : public FirstFailure {
   static constexpr int64_t kMaxGrid = 1 << 22;
 
   void Check(cudaError_t error) {
-    if (error != cudaSuccess) Fail({Status::kInternal, cudaGetErrorString(error)});
+    if (error != cudaSuccess) Fail(Explain(error));
   }
 
   cudaStream_t stream_;

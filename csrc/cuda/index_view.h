@@ -25,6 +25,31 @@ struct IndexView {
     return bin < 0 ? n : bin;
   }
 
+  // The keys of `count` positions, `stride` apart, and then zeros. All loads are in flight
+  // together.
+  template <int kMost>
+  JAXEXT_HD void Keys(int64_t batch, int64_t position, int stride, int count,
+                      uint32_t (&keys)[kMost]) const {
+    WithIndexType(indices, [&](const auto* data) {
+      using Index = std::decay_t<decltype(*data)>;
+      using Unsigned = std::make_unsigned_t<Index>;
+      Index loaded[kMost];
+      JAXEXT_UNROLL
+      for (int k = 0; k < kMost; ++k) {
+        loaded[k] = LoadIf(k < count, data, batch * m + position + k * stride);
+      }
+      // Up to this an index is its own key, as most are.
+      const Unsigned plain = Min<uint64_t>(n - (indices.out_of_range != OutOfRange::kDrop),
+                                           ~Unsigned{0} >> std::is_signed_v<Index>);
+      JAXEXT_UNROLL
+      for (int k = 0; k < kMost; ++k) {
+        keys[k] = loaded[k];
+        if (static_cast<Unsigned>(loaded[k]) > plain)
+          keys[k] = Min<uint64_t>(BinOf(loaded[k], n, indices), n);
+      }
+    });
+  }
+
   JAXEXT_HD bool IsNegative(int64_t batch, int64_t position) const {
     const int64_t at = batch * m + position;
     if (!IsSignedIndex(indices.dtype)) return false;
@@ -42,19 +67,5 @@ struct IndexView {
     return indices.dtype == DType::kInt32 ? int64_t{static_cast<int32_t>(bits)} : int64_t{bits};
   }
 };
-
-// The first i in [low, high) for which `reached(i)` holds, or `high`. It holds from there on.
-template <class Reached>
-JAXEXT_HD int64_t FirstWhere(int64_t low, int64_t high, Reached reached) {
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (reached(middle)) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return low;
-}
 
 }  // namespace jaxext::cuda

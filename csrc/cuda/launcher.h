@@ -4,6 +4,15 @@
 // which is a sequence of `block.Phase([&](int thread) {...})`, each followed by a barrier. Threads
 // keep state between phases in `Private<T>`, and reach global memory only through Load, Store and
 // AtomicMax. Code between phases runs on every thread, and may read but not write shared memory.
+//
+// `block.Warps([&](Warp warp) {...})` is a phase in which the 32 lanes of each warp cooperate. Its
+// code must take the same course on all of them. What differs goes in `warp.Lanes([&](int lane)
+// {...})` and is kept in `PerLane<T>`. So these always find the whole warp there:
+//   Ballot(vote)             the mask of the lanes for which `vote(lane)` holds;
+//   Match(keys)              for each lane, the mask of those with its key;
+//   Shuffle(values, source)  for each lane, the value of lane `source(lane)`;
+//   Sync()                   a barrier of the warp, for its accesses to shared memory.
+// Between phases, `block.OwnWarp()` lets every warp work out the same thing.
 #pragma once
 
 #include "csrc/core/combine.h"

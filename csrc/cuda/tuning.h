@@ -1,9 +1,9 @@
 // Every rule by which the CUDA back end chooses a path or divides its work. None affects the bits.
-// They are reasoned from the memory traffic, and have not been timed on a GPU.
+// They are tuned with tools/gpu-model, and have not been timed on a GPU.
 #pragma once
 
 #include "csrc/core/bin.h"
-#include "csrc/core/window.h"
+#include "csrc/core/product.h"
 #include "csrc/cuda/launcher.h"
 
 namespace jaxext::cuda {
@@ -51,9 +51,10 @@ enum class ScatterPath {
   kDistinct,  // No two indices can meet, so each writes its own bin.
   kClaims,    // The updates claim their bins in a hash table.
   // The rest order the indices, and then differ in how threads find the first level's runs.
-  kRunsBySlot,  // A thread for each place in the order.
-  kRunsByBin,   // Threads for each bin.
-  kRunsStaged,  // The same, with the updates streamed through shared memory.
+  kRunsBySlot,      // A thread for each place in the order.
+  kRunsByBin,       // Threads for each bin.
+  kRunsTransposed,  // The same, but the lanes of a warp load each other's terms.
+  kRunsStaged,      // The same, but a block streams the updates through shared memory.
 };
 
 enum class OrderPath {
@@ -88,9 +89,38 @@ inline bool CanMerge(const Indices& indices) {
 // With this many updates for each bin, work may be spent on every bin.
 inline bool HasFewBins(const Shape& shape) { return shape.m / 8 >= shape.n; }
 
+inline constexpr int kSortThreads = 256, kMostSortRounds = 16;  // A round is a key for each thread.
+inline constexpr int kMostDigits = 1536;                        // As many as shared memory holds.
+
+struct SortDigits {
+  int passes, bits, most_digits, rounds;
+};
+
+inline SortDigits ChooseDigits(const Shape& shape) {
+  // Dropped indices have key n. With two passes, wider digits' counts would outgrow the workspace.
+  const int key_bits = 64 - __builtin_clzll(shape.n);
+  const int passes = shape.n < kMostDigits ? 1 : CeilDiv(key_bits, 10);
+  const int bits = CeilDiv(key_bits, passes), digits = Min<int64_t>(shape.n + 1, 1 << bits);
+  // One block sorts all if it can. Otherwise small tiles occupy more of the card.
+  const int64_t for_all = CeilDiv(shape.m, kSortThreads);
+  if (for_all <= kMostSortRounds) return {passes, bits, digits, static_cast<int>(for_all)};
+  const int64_t least = Max<int64_t>(CeilDiv(3 * digits, kSortThreads), 4);
+  const int rounds = Min<int64_t>(Max(least, shape.batch * for_all / 96), kMostSortRounds);
+  return {passes, bits, digits, rounds};
+}
+
 // Whether a sort's counts are too many for each block that places keys to add them up by itself.
 inline bool ScansCountsApart(int64_t tiles, int digits) {
-  return tiles > 64 || tiles * digits > 16 << 10;
+  return tiles > 256 || tiles * digits > 32 << 10;
+}
+
+// A warp's search takes under half the steps of a thread's, and ten times the loads in each.
+inline bool SearchesByWarps(int64_t searches) { return searches <= 4400; }
+
+// Most threads of an upper level look for work and find none. If there would be many, each takes
+// several of the columns. This is how many threads then share those.
+inline int64_t ColumnSharers(int64_t columns, int64_t threads_for_one) {
+  return CeilDiv(columns, Min<int64_t>((columns * threads_for_one >> 16) + 1, 8));
 }
 
 // Whether reading a window of positions whole moves less than a sector for each term in it would.
@@ -102,14 +132,17 @@ inline OrderPath ChooseSort(int64_t m) {
   return m <= kMostRankedDirectly ? OrderPath::kRanked : OrderPath::kSorted;
 }
 
-// For an order that has been made, and in which each bin's start may be known.
-inline ScatterChoice ChooseRuns(const Shape& shape, bool has_offsets) {
+// For an order that has been made, and in which each bin's start may be known. `is_narrow` says
+// whether the terms are reals to sum, one cell to a row.
+inline ScatterChoice ChooseRuns(const Shape& shape, bool has_offsets, bool is_narrow) {
   if (!has_offsets) return {ScatterPath::kRunsBySlot};
-  return {ScatterPath::kRunsByBin, OrderPath::kNone, shape.m / shape.n / kRun + 1};
+  const int64_t even_runs = shape.m / shape.n / kRun + 1;
+  const bool transposes = is_narrow && shape.m >= 4 * shape.n && shape.n * even_runs >= kWarp / 2;
+  return {transposes ? ScatterPath::kRunsTransposed : ScatterPath::kRunsByBin, OrderPath::kNone,
+          even_runs};
 }
 
-// `can_stage` says whether the terms are stored reals to sum, one cell to a row.
-inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bool can_stage) {
+inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bool is_narrow) {
   const Shape& shape = args.shape;
   const Indices& indices = args.indices;
   if (Rows(shape) * shape.inner == 0 || shape.n == 0 || shape.m == 0)
@@ -118,7 +151,7 @@ inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bo
     const bool wraps = indices.wrap_negative && IsSignedIndex(indices.dtype);
     return {StayUnique(indices) && !wraps ? ScatterPath::kDistinct : ScatterPath::kClaims};
   }
-  ScatterChoice choice = ChooseRuns(shape, HasFewBins(shape));
+  ScatterChoice choice = ChooseRuns(shape, HasFewBins(shape), is_narrow);
   choice.order = plan.bins           ? OrderPath::kPlanned
                  : CanMerge(indices) ? OrderPath::kMerged
                                      : ChooseSort(shape.m);
@@ -126,7 +159,7 @@ inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bo
   constexpr int64_t kLeastBusyThreads = 64, kMostRows = 32;
   const int64_t most = Min(Min(kStagedThreads / shape.n, shape.outer), kMostRows);
   const int64_t least = CeilDiv(kLeastBusyThreads, shape.n);
-  if (HasFewBins(shape) && can_stage && least <= most) {
+  if (HasFewBins(shape) && is_narrow && least <= most) {
     choice.path = ScatterPath::kRunsStaged;
     choice.group = Min(most, Max(least, Rows(shape) * choice.even_runs / kEnoughBlocks));
   }
@@ -156,27 +189,11 @@ inline bool ReadsColsDirectly(const SparseMatmulArgs& args) {
          cols.out_of_range == OutOfRange::kDrop;
 }
 
-// A tile has at least a warp's cells, so that a warp's threads go through the same points.
-constexpr int64_t LeastTileSide(int rank) { return rank == 1 ? kWarp : rank == 2 ? 8 : 4; }
-
-struct WindowTiles {
-  int64_t side[kMaxWindowRank], count[kMaxWindowRank];
-  int64_t touched[kMaxWindowRank];                 // The most that one window touches.
-  int64_t cells = 1, all = 1, for_each_point = 1;  // The products of those three.
-};
-
-inline WindowTiles ChooseWindowTiles(const Geometry& geometry) {
-  WindowTiles tiles;
-  for (int a = 0; a < kMaxWindowRank; ++a) {
-    const auto [n, size, mode] = geometry.axes[a];
-    const int64_t side = Min(Max(size, LeastTileSide(kMaxWindowRank - geometry.first)), n);
-    // Going round, a window can span a short last tile and both of its neighbours.
-    const int64_t most = size == 1 ? 1 : mode == OutOfRange::kModulo && n % side ? 3 : 2;
-    tiles.cells *= tiles.side[a] = side;
-    tiles.all *= tiles.count[a] = CeilDiv(n, side);
-    tiles.for_each_point *= tiles.touched[a] = Min(most, tiles.count[a]);
-  }
-  return tiles;
+// As many of `sampled_dot`'s results as a warp has lanes, unless that leaves too few warps.
+inline int DotsForEachWarp(int64_t results, int partials) {
+  int count = kWarp / partials;
+  while (count < kWarp && results / count > 8192) count *= 2;
+  return count;
 }
 
 }  // namespace jaxext::cuda

@@ -132,6 +132,10 @@ ffi::Error FirstPositions(StreamArg stream, ffi::BufferR2<ffi::U32> bins,
   return Conclude(status, bins.element_count() > 0, stream);
 }
 
+ffi::Error Initialize(ffi::RemainingArgs, ffi::RemainingRets, ffi::Dictionary) {
+  return AsError(cuda::LoadKernels());
+}
+
 auto BindOneArray() { return ffi::Ffi::Bind().Ctx<StreamContext>().Arg<ffi::AnyBuffer>(); }
 
 auto BindTwoArrays() { return BindOneArray().Arg<ffi::AnyBuffer>(); }
@@ -156,6 +160,12 @@ auto BindWithWorkspace() {
   }
 
 #pragma GCC visibility push(default)
+// Every call has this. XLA runs it on each device before any part of the program, collectives too.
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    JaxextCudaInitialize, Initialize,
+    ffi::Ffi::Bind<ffi::ExecutionStage::kInitialize>().RemainingArgs().RemainingRets().Attrs(),
+    {ffi::Traits::kCmdBufferCompatible});
+
 JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs());
 JAXEXT_HANDLER(Scatter, BindWithWorkspace());
 JAXEXT_HANDLER(Reduce, BindOneArray().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs());

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "csrc/cuda/launcher.h"
 
@@ -12,6 +13,21 @@ namespace jaxext::cuda {
 namespace {
 
 thread_local std::minstd_rand generator;
+thread_local bool is_one_thread = false;
+
+// `count` is a power of two, so an odd step visits all.
+template <class Visit>
+void InAnyOrder(size_t count, Visit visit) {
+  const size_t first = generator(), step = generator() | 1;
+  for (size_t i = 0; i < count; ++i) visit((first + i * step) & (count - 1));
+}
+
+void RunAlone(int thread, Visitor work, int argument) {
+  if (observer) observer->OnThread(thread);
+  const bool was_one = std::exchange(is_one_thread, true);
+  work.call(work.work, argument);
+  is_one_thread = was_one;
+}
 
 }  // namespace
 
@@ -33,15 +49,27 @@ std::vector<int64_t> Shuffled(int64_t count) {
   return order;
 }
 
-void Block::ExecutePhase(void (*work)(void*, int), void* erased) const {
+PerLane<uint32_t> Warp::Match(const PerLane<uint32_t>& keys) const {
+  PerLane<uint32_t> peers;
+  Lanes([&](int lane) {
+    peers[lane] = 0;
+    for (int i = 0; i < kWarp; ++i) peers[lane] |= uint32_t{keys[i] == keys[lane]} << i;
+  });
+  return peers;
+}
+
+void Warp::Sync() const {
+  if (is_one_thread) stream->Fail({Status::kInternal, "a warp operation that some lanes miss"});
+}
+
+void Warp::ExecuteLanes(Visitor work) const {
+  Sync();
+  InAnyOrder(kWarp, [&](int lane) { RunAlone(index * kWarp + lane, work, lane); });
+}
+
+void Block::ExecutePhase(Visitor work) const {
   if (observer) observer->OnPhase(index);
-  // The number of threads is a power of two, so an odd step visits them all.
-  const size_t count = threads->size(), first = generator(), step = generator() | 1;
-  for (size_t i = 0; i < count; ++i) {
-    const int thread = (*threads)[(first + i * step) & (count - 1)];
-    if (observer) observer->OnThread(thread);
-    work(erased, thread);
-  }
+  InAnyOrder(threads->size(), [&](int i) { RunAlone((*threads)[i], work, (*threads)[i]); });
 }
 
 void Stream::Initialise(void* to, const void* from, int64_t bytes) {

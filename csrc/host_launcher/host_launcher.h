@@ -26,22 +26,82 @@ void MarkAddressable(void* data, int64_t bytes, bool addressable);
 // 0 to count - 1, in a different order each time.
 std::vector<int64_t> Shuffled(int64_t count);
 
+// A callable that takes a number, with its type erased.
+struct Visitor {
+  void* work;
+  void (*call)(void*, int);
+
+  template <class Work>
+  static Visitor Of(Work& work) {
+    return {&work, [](void* erased, int number) { (*static_cast<Work*>(erased))(number); }};
+  }
+};
+
+template <class T>
+struct PerLane {
+  T values[kWarp];
+
+  PerLane() { MarkUninitialised(values, sizeof(values)); }
+  T& operator[](int lane) { return values[lane]; }
+  const T& operator[](int lane) const { return values[lane]; }
+};
+
+struct Warp {
+  int index;
+  FirstFailure* stream;
+
+  template <class Work>
+  void Lanes(Work work) const {
+    ExecuteLanes(Visitor::Of(work));
+  }
+
+  template <class Vote>
+  uint32_t Ballot(Vote vote) const {
+    uint32_t mask = 0;
+    Lanes([&](int lane) { mask |= uint32_t{vote(lane)} << lane; });
+    return mask;
+  }
+
+  PerLane<uint32_t> Match(const PerLane<uint32_t>& keys) const;
+
+  template <class T, class Source>
+  PerLane<T> Shuffle(const PerLane<T>& values, Source source) const {
+    PerLane<T> found;
+    Lanes([&](int lane) { found[lane] = values[source(lane) & (kWarp - 1)]; });
+    return found;
+  }
+
+  // Fails the stream if one thread comes here by itself. On a GPU its mask would name the others.
+  void Sync() const;
+  void ExecuteLanes(Visitor work) const;
+};
+
 struct Block {
   int64_t index;
   const std::vector<int64_t>* threads;  // Shuffled; each phase starts from a random place in it.
+  FirstFailure* stream;
 
   template <class Work>
   void Phase(Work work) const {
-    ExecutePhase([](void* erased, int thread) { (*static_cast<Work*>(erased))(thread); }, &work);
+    ExecutePhase(Visitor::Of(work));
   }
-  void ExecutePhase(void (*work)(void*, int), void* erased) const;
+
+  Warp OwnWarp() const { return {0, stream}; }
+
+  template <class Work>
+  void Warps(Work work) const {
+    if (observer) observer->OnPhase(index);
+    for (int warp : Shuffled(threads->size() / kWarp)) work(Warp{warp, stream});
+  }
+
+  void ExecutePhase(Visitor work) const;
 };
 
 template <class T>
 class Private {
  public:
   Private() { MarkUninitialised(values_.get(), kMostThreads * sizeof(T)); }
-  T& operator[](int thread) { return values_[thread]; }
+  T& operator[](int thread) const { return values_[thread]; }
 
  private:
   std::unique_ptr<T[]> values_{new T[kMostThreads]};
@@ -61,6 +121,11 @@ T Load(const T* from) {
 }
 
 template <class T>
+T LoadIf(bool wanted, const T* from, int64_t index, T otherwise = {}) {
+  return wanted ? Load(from + index) : otherwise;
+}
+
+template <class T>
 void Store(T* to, const T& value) {
   Observe(to, Access::kWrite);
   std::memcpy(to, &value, sizeof(T));
@@ -70,6 +135,7 @@ inline void SharedAdd(uint32_t* cell, uint32_t value) { *cell += value; }
 inline void SharedOr(uint32_t* cell, uint32_t value) { *cell |= value; }
 inline void SharedMax(uint32_t* cell, uint32_t value) { *cell = Max(*cell, value); }
 inline int CountBits(uint32_t bits) { return __builtin_popcount(bits); }
+inline int LowestBit(uint32_t bits) { return __builtin_ctz(bits); }
 
 inline void AtomicMax(uint32_t* cell, uint32_t value) {
   Observe(cell, Access::kAtomic);
@@ -97,7 +163,7 @@ class Stream : public FirstFailure {
     const std::vector<int64_t> threads = Shuffled(Kernel::kThreads);
     for (int64_t index : Shuffled(blocks)) {
       MarkUninitialised(shared.get(), sizeof(Shared));
-      kernel.Execute(Block{index, &threads}, *shared);
+      kernel.Execute(Block{index, &threads, this}, *shared);
     }
   }
 

@@ -10,5 +10,6 @@
 #include "csrc/cuda/scatter/order.cu"
 #include "csrc/cuda/scatter/runs.cu"
 #include "csrc/cuda/scatter/scatter.cu"
+#include "csrc/cuda/scatter/upper_levels.cu"
 #include "csrc/cuda/window/add_windows.cu"
 #include "csrc/cuda/window/read_windows.cu"

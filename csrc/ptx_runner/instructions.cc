@@ -99,10 +99,10 @@ uint32_t Permute(uint32_t low, uint32_t high, uint32_t picks) {
 }
 
 // `base`, with `length` bits from `first` on replaced by the low bits of `field`.
-uint32_t InsertBits(uint32_t field, uint32_t base, uint8_t first, uint8_t length) {
-  if (first >= 32) return base;
-  const uint32_t mask = (length >= 32 ? ~0u : (1u << length) - 1) << first;
-  return (base & ~mask) | (field << first & mask);
+template <class T>
+T InsertBits(T field, T base, uint8_t first, uint8_t length) {
+  const T mask = ShiftLeft<T>(ShiftLeft<T>(1, length) - 1, first);
+  return (base & ~mask) | (ShiftLeft(field, first) & mask);
 }
 
 template <class Half>
@@ -254,7 +254,8 @@ template <class Operator>
   Define<&FindBit<false>>(table, "bfind.u32");
   Define<&FindBit<true>>(table, "bfind.shiftamt.u32");
   Define<&ExtractBits>(table, "bfe.u32");
-  Define<&InsertBits>(table, "bfi.b32");
+  Define<&InsertBits<uint32_t>>(table, "bfi.b32");
+  Define<&InsertBits<uint64_t>>(table, "bfi.b64");
   Define<&Permute>(table, "prmt.b32");
   Define<&Pack<uint16_t>>(table, "mov.b32", "r{rr}");
   Define<&Pack<uint32_t>>(table, "mov.b64", "r{rr}");

@@ -1,5 +1,6 @@
 // Stands in for the CUDA runtime. Linked with the objects that nvcc made, it lets the real launcher
 // run the real kernels from their PTX, with no GPU. All work is done by the time a call returns.
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <mutex>
@@ -25,6 +26,7 @@ struct Entry {
   std::once_flag parsed;
   Kernel kernel;
   std::atomic<int64_t> launches{0};
+  std::atomic<int> devices{0};  // A bit for each that it was loaded onto ahead of any launch.
 };
 
 // By the address of the function that stands for each kernel on the host.
@@ -57,6 +59,7 @@ const char* Kept(const std::string& message) {
 }
 
 thread_local const char* last_fault = "";
+thread_local int current_device = 0;
 
 }  // namespace
 
@@ -69,6 +72,13 @@ JAXEXT_EXPORT const char* JaxextPtxUnlaunched() {
     if (entry.launches == 0) names.append(entry.name).append("\n");
   }
   return Kept(names);
+}
+
+// How many kernels have not been loaded onto the current device.
+JAXEXT_EXPORT int JaxextPtxUnloaded() {
+  return std::count_if(Entries().begin(), Entries().end(), [](const auto& each) {
+    return !(each.second.devices >> current_device & 1);
+  });
 }
 
 void __cudaRegisterFunction(void**, const void* function, char*, const char* name, ...) {
@@ -89,6 +99,14 @@ Error cudaLaunchKernel(const void* function, Dimensions grid, Dimensions block, 
     last_fault = Kept(fault.what() + (" in " + std::string(entry.name)));
     return kLaunchFailure;
   }
+}
+
+Error cudaGetDevice(int* device) { return *device = current_device, kSuccess; }
+Error cudaSetDevice(int device) { return current_device = device, kSuccess; }
+
+Error cudaFuncGetAttributes(void*, const void* function) {
+  Entries().at(function).devices |= 1 << current_device;
+  return kSuccess;
 }
 
 Error cudaMemcpyAsync(void* to, const void* from, size_t bytes, int, void*) {
@@ -116,7 +134,6 @@ Error __cudaLaunchKernel() { return kNoDevice; }
 Error __cudaPopCallConfiguration() { return kNoDevice; }
 Error cudaDeviceGetAttribute() { return kNoDevice; }
 Error cudaDriverGetVersion() { return kNoDevice; }
-Error cudaFuncGetAttributes() { return kNoDevice; }
 Error cudaGetDeviceCount() { return kNoDevice; }
 const char* cudaGetErrorName() { return "cudaErrorNoDevice"; }
 

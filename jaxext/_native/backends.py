@@ -50,9 +50,13 @@ def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
 
 def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
+
+    def handler(name: str) -> Any:
+        return jax.ffi.pycapsule(getattr(library, "JaxextCuda" + name.title().replace("_", "")))
+
     for call in _CALLS:
-        handler = jax.ffi.pycapsule(getattr(library, "JaxextCuda" + call.title().replace("_", "")))
-        jax.ffi.register_ffi_target(target("cuda", call), handler, platform=platform)
+        stages = {"initialize": handler("initialize"), "execute": handler(call)}
+        jax.ffi.register_ffi_target(target("cuda", call), stages, platform=platform)
     return library
 
 

@@ -49,6 +49,30 @@ void TestDetectorSeesRaces() {
   Expect(detector.races == 1, "equal writes to one cell are a race");
 }
 
+struct VotesAlone {
+  static constexpr int kThreads = 64;
+  using Shared = cuda::NoShared;
+  bool is_in_a_lane;
+
+  void Execute(cuda::Block block, Shared&) const {
+    block.Warps([&](cuda::Warp warp) {
+      auto vote = [&] { Expect(warp.Ballot([](int lane) { return lane < 3; }) == 7, "a ballot"); };
+      is_in_a_lane ? warp.Lanes([&](int lane) {
+        if (lane == 5) vote();
+      })
+                   : vote();
+    });
+  }
+};
+
+void TestWarpsMustMeet() {
+  for (bool is_in_a_lane : {false, true}) {
+    cuda::Stream stream(nullptr);
+    stream.Launch(VotesAlone{is_in_a_lane}, 1);
+    Expect(stream.status().ok() != is_in_a_lane, "a vote fails unless all lanes come to it");
+  }
+}
+
 void TestLaunchCounts(std::mt19937_64& random) {
   auto launches = [&](int64_t n, int64_t m, Spread spread, bool planned = false) {
     Case c;
@@ -59,9 +83,9 @@ void TestLaunchCounts(std::mt19937_64& random) {
     Bytes result;
     return RunScatter(c, planned ? HostPlan(c) : HostPlan(), result).ok() ? detector.launches : -1;
   };
-  for (auto [m, levels] : {std::pair(63, 1), {64, 2}, {4095, 2}, {4096, 3}}) {
-    Expect(launches(5000, m, Spread::kUniform, true) == levels, "a plan needs only the levels");
-    Expect(launches(5000, m, Spread::kSorted) == 1 + levels, "sorted indices are merged");
+  for (auto [m, levels] : {std::pair(63, 1), {64, 2}, {262143, 2}, {262144, 3}}) {
+    Expect(launches(50000, m, Spread::kUniform, true) == levels, "a plan needs only the levels");
+    Expect(launches(50000, m, Spread::kSorted) == 1 + levels, "sorted indices are merged");
   }
   Expect(launches(50000, 5000, Spread::kUnique) == 2, "unique indices claim and write");
   Expect(launches(36, 1296, Spread::kUniform) == 1 + 2, "one block sorts a small table");
@@ -75,7 +99,7 @@ void TestSparseWorkIgnoresN(std::mt19937_64& random) {
       Case c;
       c.op = op;
       c.in_place = true;
-      c.shape = {1, 1, large ? 4000000 : 300000, 1000, 1};
+      c.shape = {1, 1, large ? 1000000 : 20000, 1000, 1};
       c.Fill(random);
       RaceDetector detector;
       Bytes result;
@@ -186,7 +210,7 @@ void TestRefusals(std::mt19937_64& random) {
 
 // Large enough for the sort to scan its counts in a launch of their own.
 void TestLongSorts(std::mt19937_64& random) {
-  for (int64_t n : {300, 300000}) {
+  for (int64_t n : {300, 1535, 1536, 300000}) {
     Case c;
     c.shape = {2, 1, n, 140000, 1};
     c.spread = Spread::kHostile;
@@ -202,6 +226,7 @@ int main() {
   using namespace jaxext::test;
   std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 1));
   TestDetectorSeesRaces();
+  TestWarpsMustMeet();
   TestRefusals(random);
   TestLaunchCounts(random);
   TestSparseWorkIgnoresN(random);

@@ -48,6 +48,11 @@ void TestFaults() {
       {"atom.shared.add.u32 %r1, [tile], 1; ld.shared.u32 %r1, [tile];", "race"},
       {"@%p0 bar.sync 0;", "barrier"},
       {"setp.lt.u32 %p0, %r0, 32; @%p0 ret; bar.sync 0;", "barrier"},
+      {"@%p0 vote.sync.ballot.b32 %r1, %p0, -1;", "mask that does not name"},
+      {"vote.sync.ballot.b32 %r1, %p0, 0xffff;", "mask that does not name"},
+      {"@%p0 bra $past; shfl.sync.idx.b32 %r1, %r0, 0, 31, -1; $past:", "mask that does not name"},
+      {"setp.lt.u32 %p0, %r0, 8; @%p0 shfl.sync.idx.b32 %r1, %r0, 9, 31, 255;", "outside its mask"},
+      {"st.shared.u32 [%r2], %r0; xor.b32 %r2, %r2, 4; ld.shared.u32 %r1, [%r2];", "race"},
   };
   for (const auto& [body, wanted] : faults) {
     const std::string fault = Run(body).fault;
@@ -59,6 +64,14 @@ void TestFaults() {
 void TestCorners() {
   const std::pair<const char*, uint32_t> values[] = {
       {"shl.b32 %r1, 1, 32;", 0},
+      {"vote.sync.ballot.b32 %r1, %p0, -1;", 0xff},
+      {"shfl.sync.up.b32 %r1, %r0, 3, 0, -1;", 60},
+      {"shfl.sync.down.b32 %r1, %r0, 1, 31, -1;", 63},
+      {"shfl.sync.bfly.b32 %r1, %r0, 5, 31, -1;", 58},
+      {"shfl.sync.idx.b32 %r1, %r0, 34, 31, -1;", 34},
+      {"rem.u32 %r1, %r0, 8; match.any.sync.b32 %r1, %r1, -1;", 0x80808080},
+      {"st.shared.u32 [%r2], %r0; bar.warp.sync -1; xor.b32 %r2, %r2, 4; ld.shared.u32 %r1, [%r2];",
+       62},
       {"shr.s32 %r1, -8, 40;", 0xffffffff},
       {"shr.u32 %r1, -8, 1;", 0x7ffffffc},
       {"div.s32 %r1, -7, 2;", 0xfffffffd},
@@ -81,6 +94,17 @@ void TestCorners() {
   }
 }
 
+extern "C" int JaxextPtxUnloaded();
+extern "C" int cudaSetDevice(int device);
+
+void TestLoading() {
+  for (int device : {1, 0}) {
+    cudaSetDevice(device);
+    Expect(JaxextPtxUnloaded() > 100, "each device begins with no kernel loaded");
+    Expect(cuda::LoadKernels().ok() && JaxextPtxUnloaded() == 0, "LoadKernels loads them all");
+  }
+}
+
 }  // namespace
 }  // namespace jaxext::test
 
@@ -89,6 +113,8 @@ int main() {
   std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 2));
   TestFaults();
   TestCorners();
+  TestLoading();
+  CheckCrowdedWindows(random, {kCudaWindows});
   for (const Case& c : BoundaryCases(random)) CheckOnCuda(c, false);
   for (long i = Setting("JAXEXT_FUZZ_CASES", 600); i > 0; --i) {
     CheckOnCuda(RandomCase(random, i % 4 ? 5000 : 60000), i % 5 == 0);

@@ -228,6 +228,17 @@ void CheckCrowdedWindows(std::mt19937_64& random, const std::vector<WindowKernel
     Fill(c, 0, random);
     Check<float>(c, 0, kernels);
   }
+  // On a GPU, each cell of a crowded tile has a block. Edges and small grids give it several terms.
+  for (int i = 0; i < 12; ++i) {
+    WindowCase c;
+    const bool weighted = i % 2;
+    c.cells.dtype = i % 4 < 2 ? DType::kComplex64 : DType::kFloat32;
+    c.cells.op = weighted ? Op::kAdd : i % 4 ? Op::kSet : Op::kMultiply;
+    c.windows = {1 + i / 8,         1,       1, 2500, 2, {i < 6 ? 2 : 19, 9}, {3, 2}, nullptr,
+                 OutOfRange(i % 3), weighted};
+    Fill(c, i < 6 ? 0.6 : 0.2, random);
+    Check<float>(c, 0, kernels);
+  }
 }
 
 void TestWindowRefusals(const WindowKernels& kernels) {

@@ -27,7 +27,7 @@ struct WriteKeys {
   JAXEXT_HD void operator()(int64_t item) const {
     int64_t batch = item;
     const int64_t slot = Peel(batch, slots.given.m);
-    const uint32_t row = slots.Row(batch, slots.given.Position(batch, slot));
+    const uint32_t row = slots.Row(batch, slots.given.PositionsOf(batch)(slot));
     Store<uint32_t>(keys + item, ascend ? row == slots.given.n : row);
   }
 };
@@ -40,7 +40,7 @@ struct CloseGaps {
   JAXEXT_HD void operator()(int64_t item) const {
     int64_t batch = item;
     const int64_t slot = Peel(batch, kept.m);
-    const uint32_t entry = slots.given.Position(batch, kept.Position(batch, slot));
+    const uint32_t entry = slots.given.PositionsOf(batch)(kept.PositionsOf(batch)(slot));
     Store<uint32_t>(bins + item, slots.Row(batch, entry));
     Store<uint32_t>(positions + item, entry);
   }

@@ -19,28 +19,29 @@ struct ResolveCols {
   }
 };
 
-// Nothing here branches on an entry, so the loads of several terms are in flight together.
 template <class Cells, bool kComplexWeights>
 struct Products {
   using Cell = typename Cells::Cell;
   using Weight = Vector<typename Cells::Combiner::Value, 1 + kComplexWeights>;
   static constexpr int kCount = sizeof(Cell) / sizeof(typename Cells::Combiner::Value);
+  static constexpr int kTermBytes = sizeof(typename Cells::Acc) + sizeof(Weight);
 
   const Weight* weights;
   const uint32_t *weight_positions, *cols;
   const Cell* x;
   uint32_t n, heads, cells_in_head;
+  Weight one;  // For when there are no weights.
 
   JAXEXT_HD typename Cells::Acc Term(const Cells& cells, int64_t batch, int64_t entry,
-                                     int64_t column) const {
+                                     int64_t column, bool wanted) const {
     const int64_t first = batch * cells.m;
-    const uint32_t col = Load(cols + first + entry);
-    const Cell cell = Load(x + (batch * n + Min(col, n - 1)) * cells.columns + column);
-    auto term = cells.Widen(col < n ? cell : Cell{});
-    if (!kComplexWeights && !weights) return term;
-    if (weight_positions) entry = Min<int64_t>(Load(weight_positions + first + entry), cells.m - 1);
-    const Weight weight =
-        Load(weights + (first + entry) * heads + static_cast<uint32_t>(column) / cells_in_head);
+    const uint32_t col = LoadIf(wanted, cols, first + entry, n);
+    const uint32_t own = Min<uint32_t>(
+        LoadIf<uint32_t>(wanted && weight_positions, weight_positions, first + entry, entry),
+        cells.m - 1);
+    const int64_t head = static_cast<uint32_t>(column) / cells_in_head;
+    const Weight weight = LoadIf(wanted && weights, weights, (first + own) * heads + head, one);
+    auto term = cells.Widen(LoadIf(col < n, x, (batch * n + col) * cells.columns + column));
     JAXEXT_UNROLL
     for (int i = 0; i < kCount; i += 1 + kComplexWeights) {
       if constexpr (kComplexWeights) {
@@ -63,10 +64,11 @@ void SumProducts(const Cells& cells, const SparseMatmulArgs& args, const uint32_
                       static_cast<const typename Cells::Cell*>(args.x),
                       static_cast<uint32_t>(args.shape.cols),
                       static_cast<uint32_t>(args.shape.heads),
-                      static_cast<uint32_t>(cells.columns / args.shape.heads)};
+                      static_cast<uint32_t>(cells.columns / args.shape.heads),
+                      {cells.combiner.Narrow(1)}};
   const ScatterArgs scatter = AsScatter(args);
-  SumInOrder(cells, source, scatter, ChooseRuns(scatter.shape, order.offsets), order, workspace,
-             stream);
+  SumInOrder(cells, source, scatter, ChooseRuns(scatter.shape, order.offsets, IsNarrow(cells)),
+             order, workspace, stream);
 }
 
 Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Extent& workspace) {

@@ -2,6 +2,7 @@
 // not matter, runs are interleaved, so that adjacent threads read adjacent values.
 #include "csrc/core/reduce.h"
 #include "csrc/cuda/scatter/levels.h"
+#include "csrc/cuda/scatter/term_source.h"
 #include "csrc/cuda/workspace.h"
 
 namespace jaxext::cuda {
@@ -28,10 +29,10 @@ struct ReduceRuns {
     const int64_t first = kInterleaves ? run : Max<int64_t>(run * kRun - zeros, 0);
     const int64_t end = kInterleaves ? count : Min(run * kRun + kRun - zeros, count);
     Acc sum = run == 0 && zeros ? Acc{} : Cells::Identity();
-    Level<Cells>::AddTerms(sum, 0, CeilDiv(end - first, step), [&](int64_t k) {
+    Level<Cells>::AddTerms(sum, CeilDiv(end - first, step), [&](int k, bool wanted) {
       const int64_t i = first + k * step;
-      return in ? Load(in + (row * count + i) * cells.columns + column)
-                : source.Term(cells, row, i, column);
+      return LoadIf(wanted && in, in, (row * count + i) * cells.columns + column,
+                    source.Term(cells, row, i, column, wanted && !in));
     });
     out ? Store(out + item, sum) : cells.StoreResult(row, 0, column, sum);
   }

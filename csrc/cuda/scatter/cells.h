@@ -1,25 +1,22 @@
-// The operand and result of a scatter, as rows of cells. A cell is the kCount values that one
-// thread combines.
+// The operand and result of a scatter, as rows of cells.
 #pragma once
 
 #include "csrc/core/validate.h"
-#include "csrc/cuda/launcher.h"
+#include "csrc/cuda/cell.h"
 
 namespace jaxext::cuda {
 
-template <class CombinerType, int kCount>
-struct Cells {
-  using Combiner = CombinerType;
-  using Cell = Vector<typename Combiner::Value, kCount>;
-  using Acc = Vector<typename Combiner::Acc, kCount>;
+template <class Combiner, int kCount>
+struct Cells : CellCombiner<Combiner, kCount> {
+  using typename CellCombiner<Combiner, kCount>::Cell;
+  using typename CellCombiner<Combiner, kCount>::Acc;
 
-  Combiner combiner;
   int64_t outer, n, m, columns;
   const Cell* operand;
   Cell* result;
 
   Cells(Combiner combiner, const ScatterArgs& args)
-      : combiner(combiner),
+      : CellCombiner<Combiner, kCount>{combiner},
         outer(args.shape.outer),
         n(args.shape.n),
         m(args.shape.m),
@@ -29,33 +26,11 @@ struct Cells {
 
   // A row is a pair of batch and outer.
   JAXEXT_HD Acc Operand(int64_t row, int64_t bin, int64_t column) const {
-    return Widen(operand ? Load(operand + (row * n + bin) * columns + column) : Cell{});
+    return this->Widen(LoadIf(operand, operand, (row * n + bin) * columns + column));
   }
 
   JAXEXT_HD void StoreResult(int64_t row, int64_t bin, int64_t column, const Acc& sum) const {
-    Cell cell;
-    JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) cell.at[i] = combiner.Narrow(sum.at[i]);
-    Store(result + (row * n + bin) * columns + column, cell);
-  }
-
-  JAXEXT_HD Acc Widen(const Cell& cell) const {
-    Acc wide;
-    JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) wide.at[i] = combiner.Widen(cell.at[i]);
-    return wide;
-  }
-
-  static JAXEXT_HD Acc Identity() {
-    Acc identity;
-    JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) identity.at[i] = Combiner::Identity();
-    return identity;
-  }
-
-  static JAXEXT_HD void Add(Acc& sum, const Acc& term) {
-    JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) sum.at[i] = Combiner::Combine(sum.at[i], term.at[i]);
+    Store(result + (row * n + bin) * columns + column, this->Narrow(sum));
   }
 };
 

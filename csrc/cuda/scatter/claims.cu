@@ -84,8 +84,8 @@ struct WriteClaimed {
       if (!kSet) first = ~Load(&claim->first_inverted);
     }
     auto sum = kSet ? Cells::Identity() : cells.Operand(row, bin, column);
-    if (first != position) Cells::Add(sum, source.Term(cells, row, first, column));
-    Cells::Add(sum, source.Term(cells, row, position, column));
+    if (first != position) Cells::Add(sum, source.Term(cells, row, first, column, true));
+    Cells::Add(sum, source.Term(cells, row, position, column, true));
     cells.StoreResult(row, bin, column, sum);
   }
 };

@@ -5,13 +5,9 @@
 namespace jaxext::cuda {
 
 ScatterChoice ChooseForStoredTerms(const ScatterArgs& args, const Plan& plan) {
-  bool can_stage = false;
-  if (!KeepsLast(args.op)) {
-    WithCellsOf(args, [&](auto cells) {
-      can_stage = kCanStage<decltype(cells), StoredTerms<decltype(cells)>> && cells.columns == 1;
-    });
-  }
-  return ChooseScatter(args, plan, can_stage);
+  bool is_narrow = false;
+  if (!KeepsLast(args.op)) WithCellsOf(args, [&](auto cells) { is_narrow = IsNarrow(cells); });
+  return ChooseScatter(args, plan, is_narrow);
 }
 
 void ScatterByRuns(const ScatterArgs& args, const Plan& plan, const ScatterChoice& choice,

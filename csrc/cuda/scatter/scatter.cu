@@ -63,6 +63,7 @@ Status LaunchScatter(const ScatterArgs& args, void* workspace_data, int64_t work
       break;
     case ScatterPath::kRunsBySlot:
     case ScatterPath::kRunsByBin:
+    case ScatterPath::kRunsTransposed:
     case ScatterPath::kRunsStaged:
       ScatterByRuns(args, plan, choice, workspace, stream);
       break;

@@ -1,10 +1,11 @@
 // The first level for rows of one cell and few bins, where a thread's own reads would waste most
-// of each sector. A block takes the same run of every bin, for `group` rows of outer. If the
-// indices are evenly spread, those runs' updates lie in one window of positions, which the block
-// streams through shared memory. If it finds that the window is too wide, it reads directly.
+// of each sector. A block takes the same run of every bin, for `group` rows of outer, a span of
+// slots at a time. If the indices are evenly spread, a span's updates lie in one window of
+// positions, which the block streams through shared memory. If the window is too wide, it reads
+// directly.
 #pragma once
 
-#include "csrc/cuda/scatter/levels.h"
+#include "csrc/cuda/scatter/first_level.h"
 
 namespace jaxext::cuda {
 
@@ -14,122 +15,177 @@ struct StagedFirstLevel {
   using Chunk = Vector<Cell, 16 / sizeof(Cell)>;
   static constexpr int kThreads = kStagedThreads, kChunksPerThread = 4;
   static constexpr int kChunks = kThreads * kChunksPerThread, kPerChunk = 16 / sizeof(Cell);
+  static constexpr int kTableSize = 6800;  // What is left of 48 KiB.
 
+  struct Window {
+    uint32_t first_inverted, end, terms;
+
+    JAXEXT_HD void Join(const Window& other) {
+      *this = {Max(first_inverted, other.first_inverted), Max(end, other.end), terms + other.terms};
+    }
+  };
   struct Shared {
     Chunk tile[kChunks];
-    uint32_t first_inverted, end, terms;  // Of the window.
+    uint16_t table[kTableSize];  // (bins, span + 1): the low bits of the span's positions.
+    uint32_t begins[kThreads];   // Of each bin's run.
+    uint8_t lengths[kThreads];
+    Window windows[kRun / 8];  // For each span.
   };
   struct Thread {
     RunOfBin of;
-    int64_t slot;  // The next to add.
+    int row;        // In the group.
+    int next, end;  // In the table.
     typename Cells::Acc sum;
   };
+  struct Group {
+    int64_t first_row;
+    int rows;
+    Positions position;
+  };
 
-  Level<Cells> level;
-  StoredTerms<Cells> source;
-  int64_t even_runs, groups;
-  int group;
-  int64_t staged_blocks;  // The blocks after these take the runs beyond `even_runs`.
-  int64_t later_items;
+  FirstLevel<Cells, StoredTerms<Cells>> level;
+  int64_t batches;
+  int group, span_bits;
+
+  static int SpanBitsFor(int64_t bins) {
+    int bits = kRunBits;
+    while (bins * ((1 << bits) + 1) > kTableSize) --bits;
+    return bits;
+  }
+
+  JAXEXT_HD int64_t groups() const { return CeilDiv(level.cells.outer, group); }
+  int64_t blocks() const { return batches * groups() * level.even_runs; }
 
   template <class Block>
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
-    if (block.index < staged_blocks) return SumEvenRuns(block, shared);
+    const Order& order = level.order;
+    int64_t batch = block.index;
+    const int64_t run = Peel(batch, level.even_runs), outer = Peel(batch, groups()) * group;
+    const Group own{batch * level.cells.outer + outer,
+                    static_cast<int>(Min<int64_t>(group, level.cells.outer - outer)),
+                    order.PositionsOf(batch)};
+    Private<Thread> threads;
+    // Adjacent threads take one bin in adjacent rows, and so read the same positions.
     block.Phase([&](int thread) {
-      int64_t row = (block.index - staged_blocks) * kThreads + thread;
-      if (row >= later_items) return;
-      const int64_t place = Peel(row, level.out.size);
-      level.SumFrom(source, level.LaterRun(level.BatchOf(row), place, even_runs), row, 0);
+      if (thread < kRun / 8) shared.windows[thread] = {};
+      Thread& self = threads[thread];
+      const int bin = thread / own.rows;
+      self.row = thread - bin * own.rows;
+      self.of = {{}, -1};
+      if (bin >= order.n) return;
+      self.of = {order.OfBin(batch, bin), run};
+      self.sum = level.FirstTerm(self.of, own.first_row + self.row, 0);
+      if (self.row) return;
+      shared.begins[bin] = self.of.begin();
+      shared.lengths[bin] = self.of.length();
+    });
+    for (int done = 0; done < kRun; done += 1 << span_bits) {
+      if (!AddSpan(block, shared, threads, own, done)) break;
+    }
+    block.Phase([&](int thread) {
+      const Thread& self = threads[thread];
+      if (self.of.exists()) level.Deliver(self.of, own.first_row + self.row, 0, self.sum);
     });
   }
 
+  // Adds a span of each run, after its first `done` slots. Returns whether any may be left.
   template <class Block>
-  JAXEXT_HD void SumEvenRuns(Block block, Shared& shared) const {
-    const Order& order = level.order;
-    int64_t batch = block.index;
-    const int64_t run = Peel(batch, even_runs), outer = Peel(batch, groups) * group;
-    const int64_t first_row = batch * level.cells.outer + outer;
-    const int rows = Min<int64_t>(group, level.cells.outer - outer);
-    Private<Thread> threads;
-    block.Phase([&](int thread) {
-      if (thread == 0) shared.first_inverted = shared.end = shared.terms = 0;
+  JAXEXT_HD bool AddSpan(Block block, Shared& shared, Private<Thread>& threads, const Group& own,
+                         int done) const {
+    Window& window = shared.windows[done >> span_bits];
+    block.Warps([&](Warp warp) {
+      PerLane<Window> parts;
+      warp.Lanes([&](int lane) {
+        Thread& self = threads[warp.index * kWarp + lane];
+        self.next = self.of.segment.bin * ((1 << span_bits) + 1);
+        self.end = self.next + Min(self.of.length() - done, 1 << span_bits);
+        parts[lane] = FillTable(shared, warp.index * kWarp + lane, own.position, done);
+      });
+      JAXEXT_UNROLL
+      for (int half = kWarp / 2; half > 0; half /= 2) {
+        const PerLane<Window> others = warp.Shuffle(parts, [&](int lane) { return lane ^ half; });
+        warp.Lanes([&](int lane) { parts[lane].Join(others[lane]); });
+      }
+      warp.Lanes([&](int lane) {
+        if (lane) return;
+        SharedMax(&window.first_inverted, parts[lane].first_inverted);
+        SharedMax(&window.end, parts[lane].end);
+        SharedAdd(&window.terms, parts[lane].terms);
+      });
     });
-    // Adjacent threads take one bin in adjacent rows, and so read the same positions.
-    block.Phase([&](int thread) {
-      Thread& self = threads[thread];
-      self.of = {{}, -1};
-      if (thread / rows < order.n) self.of = {order.OfBin(batch, thread / rows), run};
-      if (!self.of.exists()) return;
-      self.slot = self.of.begin();
-      self.sum = level.FirstTerm(self.of, first_row + thread % rows, 0);
-      if (thread % rows || self.slot == self.of.end()) return;
-      SharedMax(&shared.first_inverted, ~order.Position(batch, self.slot));
-      SharedMax(&shared.end, order.Position(batch, self.of.end() - 1) + 1);
-      SharedAdd(&shared.terms, self.of.end() - self.slot);
-    });
-    const int64_t first = ~shared.first_inverted / kPerChunk * kPerChunk, end = shared.end;
-    const bool staged = PaysToStage((end - first) * int64_t{sizeof(Cell)}, shared.terms);
-    const int pitch = (kChunks / rows - 1) | 1;  // Odd, to spread the rows over the banks.
-    const int length = pitch & ~1;               // Whole sectors.
-    for (int64_t from = first; staged && from < end; from += length * kPerChunk) {
-      const int size = Min<int64_t>(length * kPerChunk, end - from);
-      block.Phase([&](int thread) { Stage(shared, thread, first_row, rows, pitch, from, size); });
+    if (window.terms == 0) return false;
+    const int64_t first = ~window.first_inverted / kPerChunk * kPerChunk, end = window.end;
+    if (end - first > UINT16_MAX ||
+        !PaysToStage((end - first) * int64_t{sizeof(Cell)}, window.terms)) {
       block.Phase([&](int thread) {
-        const Cell* tile = shared.tile[thread % rows * pitch].at;
-        if (threads[thread].of.exists()) AddStaged(threads[thread], batch, tile, from, size);
+        Thread& self = threads[thread];
+        level.AddSlots(self.sum, own.position, self.of.begin() + done, self.of.length() - done,
+                       own.first_row + self.row, 0);
+      });
+      return false;
+    }
+    const int pitch = (kChunks / own.rows - 1) | 1;  // Odd, to spread the rows over the banks.
+    const int length = (pitch & ~1) * kPerChunk;     // Whole sectors.
+    for (int64_t from = first; from < end; from += length) {
+      const int size = Min<int64_t>(length, end - from);
+      block.Phase([&](int thread) { Stage(shared, thread, own, pitch, from, size); });
+      block.Phase([&](int thread) {
+        Thread& self = threads[thread];
+        const Cell* tile = shared.tile[self.row * pitch].at;
+        JAXEXT_NO_UNROLL
+        for (; self.next < self.end; ++self.next) {
+          const uint16_t place = shared.table[self.next] - from;
+          if (place >= size) break;
+          Cells::Add(self.sum, level.cells.Widen(Cell(tile[place])));
+        }
       });
     }
-    block.Phase([&](int thread) {
-      Thread& self = threads[thread];
-      if (!self.of.exists()) return;
-      if (!staged) level.AddFrom(source, self.sum, self.of, first_row + thread % rows, 0);
-      level.Deliver(self.of, first_row + thread % rows, 0, self.sum);
-    });
+    return true;
+  }
+
+  // Returns the window of the thread's own share.
+  JAXEXT_HD Window FillTable(Shared& shared, int thread, const Positions& position,
+                             int done) const {
+    const int slot = thread & ((1 << span_bits) - 1), first = thread >> span_bits;
+    const int step = kThreads >> span_bits, bins = level.order.n;
+    constexpr uint32_t kNone = ~0u;
+    Window window{};
+    InBatches<7>((bins - first + step - 1) / step,
+                 [&](int i, bool wanted) {
+                   const int bin = Min(first + i * step, bins - 1);
+                   wanted &= done + slot < shared.lengths[bin];
+                   return position(shared.begins[bin] + done + slot, wanted) | (wanted ? 0 : kNone);
+                 },
+                 [&](int i, uint32_t at) {
+                   shared.table[(first + i * step) * ((1 << span_bits) + 1) + slot] = at;
+                   window.Join({~at, at + 1, at != kNone});
+                 });
+    return window;
   }
 
   // Copies `size` positions of each row to the tile, in 16-byte loads if the rows are aligned.
-  JAXEXT_HD void Stage(Shared& shared, int thread, int64_t first_row, int rows, int pitch,
-                       int64_t from, int size) const {
-    const Cells& cells = level.cells;
-    if (cells.m % kPerChunk || reinterpret_cast<uintptr_t>(source.updates) % 16) {
-      for (int i = thread; i < rows * size; i += kThreads) {
-        Cell* row = shared.tile[i / size * pitch].at;
-        row[i % size] = Load(source.Row(cells, first_row + i / size, from + i % size));
-      }
-      return;
-    }
-    const int chunks = CeilDiv(size, kPerChunk);
-    Chunk loaded[kChunksPerThread];
-    JAXEXT_UNROLL
-    for (int k = 0; k < kChunksPerThread; ++k) {
-      const int i = Min(k * kThreads + thread, rows * chunks - 1);
-      const Cell* row = source.Row(cells, first_row + i / chunks, from);
-      loaded[k] = Load(reinterpret_cast<const Chunk*>(row) + i % chunks);
-    }
-    JAXEXT_UNROLL
-    for (int k = 0; k < kChunksPerThread; ++k) {
-      const int i = k * kThreads + thread;
-      if (i < rows * chunks) shared.tile[i / chunks * pitch + i % chunks] = loaded[k];
-    }
-  }
-
-  // Adds the thread's terms up to the first that lies beyond the tile.
-  JAXEXT_HD void AddStaged(Thread& self, int64_t batch, const Cell* tile, uint32_t from,
-                           uint32_t size) const {
-    constexpr int kAhead = 4;
-    const int64_t end = self.of.end();
-    while (self.slot < end) {
-      uint32_t places[kAhead];
-      JAXEXT_UNROLL
-      for (int k = 0; k < kAhead; ++k) {
-        places[k] = level.order.Position(batch, Min(self.slot + k, end - 1)) - from;
-      }
-      JAXEXT_UNROLL
-      for (int k = 0; k < kAhead; ++k) {
-        if (self.slot == end || places[k] >= size) return;
-        Cells::Add(self.sum, level.cells.Widen(tile[places[k]]));
-        ++self.slot;
-      }
+  JAXEXT_HD void Stage(Shared& shared, int thread, const Group& own, int pitch, int64_t from,
+                       int size) const {
+    const int64_t m = level.cells.m;
+    const Cell* first = level.source.updates + own.first_row * m + from;
+    auto copy = [&](const auto* source, auto* tile, int cells_in_one) {
+      const uint32_t width = CeilDiv(size, cells_in_one);
+      const int64_t source_pitch = m / cells_in_one;
+      InBatches<kChunksPerThread>(
+          (own.rows * width + kThreads - 1 - thread) / kThreads,
+          [&](int k, bool wanted) {
+            const uint32_t i = k * kThreads + thread;
+            return LoadIf(wanted, source, i / width * source_pitch + i % width);
+          },
+          [&](int k, const auto& value) {
+            const uint32_t i = k * kThreads + thread;
+            tile[i / width * pitch * (kPerChunk / cells_in_one) + i % width] = value;
+          });
+    };
+    if (m % kPerChunk || reinterpret_cast<uintptr_t>(level.source.updates) % 16) {
+      copy(first, shared.tile[0].at, 1);
+    } else {
+      copy(reinterpret_cast<const Chunk*>(first), shared.tile, kPerChunk);
     }
   }
 };

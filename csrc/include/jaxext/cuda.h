@@ -21,6 +21,11 @@ struct Plan {
   const uint32_t* positions = nullptr;
 };
 
+// Loads the kernels onto the current device, once. Otherwise CUDA loads each at its first launch,
+// and may then wait for all running work: beside a collective of NCCL's, for ever. Unlike the rest,
+// this may synchronise.
+JAXEXT_EXPORT Status LoadKernels();
+
 JAXEXT_EXPORT Status LaunchGather(const GatherArgs& args, CUstream_st* stream);
 
 // The scratch memory that LaunchScatter needs for these arguments. Pointers are not followed.

@@ -1,0 +1,127 @@
+// The levels of the summation order above the first, two to a launch. Whether any bin needs them
+// is not known when they are launched, so they must cost little if none does.
+#include "csrc/cuda/scatter/levels.h"
+
+namespace jaxext::cuda {
+namespace {
+
+template <class Cells>
+struct UpperLevel : Level<Cells> {
+  using Acc = typename Cells::Acc;
+
+  Partials<Acc> in;  // What the lower of the two levels reads. `out` is what the higher writes.
+  int bits;          // Each place in `in` stands for 2^bits slots.
+
+  static JAXEXT_HD Segment InPlaces(const Segment& segment, int bits) {
+    return {segment.bin, segment.start >> bits, segment.count >> bits};
+  }
+
+  JAXEXT_HD Acc Sum(const RunOfBin& of, int64_t row, int64_t column) const {
+    const int64_t columns = this->cells.columns;
+    const int64_t first = (row * in.size + of.begin()) * columns + column;
+    Acc sum = LoadIf(of.run == 0, in.firsts, first, Cells::Identity());
+    this->AddTerms(sum, of.length(), [&](int i, bool wanted) {
+      return LoadIf(wanted, in.rest, first + i * columns);
+    });
+    return sum;
+  }
+};
+
+// Bins that end at the lower level. A thread takes a bin, or the one that begins at a place in
+// `in`.
+template <class Cells>
+struct ShortBins {
+  UpperLevel<Cells> level;
+  int64_t sharers;  // Of the columns.
+
+  JAXEXT_HD int64_t items() const { return level.order.offsets ? level.order.n : level.in.size; }
+
+  JAXEXT_HD void operator()(int64_t row) const {
+    const bool by_bin = level.order.offsets;
+    const int64_t first = Peel(row, sharers), item = Peel(row, items());
+    const int64_t batch = level.BatchOf(row), slot = ((item + 1) << level.bits) - 1;
+    const Segment segment =
+        level.InPlaces(by_bin ? level.order.OfBin(batch, item)
+                              : level.order.LongAround(batch, slot, SearchAlone{}),
+                       level.bits);
+    if (segment.count == 0 || segment.count >= kRun || (!by_bin && segment.start != item)) return;
+    JAXEXT_NO_UNROLL
+    for (int64_t column = first; column < level.cells.columns; column += sharers) {
+      level.cells.StoreResult(row, segment.bin, column, level.Sum({segment, 0}, row, column));
+    }
+  }
+};
+
+// The other bins. A block takes the run of the higher level that begins at its place, if one does,
+// and each of its threads sums one term of that run.
+template <class Cells>
+struct LongBins {
+  using Acc = typename Cells::Acc;
+  static constexpr int kThreads = kRun;
+  struct Shared {
+    Acc terms[kRun];
+  };
+
+  UpperLevel<Cells> level;
+  int64_t rows, sharers;
+
+  JAXEXT_HD int64_t places() const { return level.in.size >> kRunBits; }
+  int64_t blocks() const { return rows * places() * sharers; }
+
+  template <class Block>
+  JAXEXT_HD void Execute(Block block, Shared& shared) const {
+    int64_t row = block.index;
+    const int64_t first = Peel(row, sharers), place = Peel(row, places());
+    const int64_t slot = ((place + 1) << (level.bits + kRunBits)) - 1;
+    const SearchTogether search{block.OwnWarp()};
+    const Segment lower =
+        level.InPlaces(level.order.LongAround(level.BatchOf(row), slot, search), level.bits);
+    const Segment higher = level.InPlaces(lower, kRunBits);
+    const RunOfBin of{higher, (place - higher.start + 1) >> kRunBits};
+    if (of.length() == 0 || of.begin() != place) return;
+    const int count = of.length() + (of.run == 0);
+    JAXEXT_NO_UNROLL
+    for (int64_t column = first; column < level.cells.columns; column += sharers) {
+      block.Phase([&](int thread) {
+        if (thread < count)
+          shared.terms[thread] = level.Sum({lower, of.run * kRun + thread}, row, column);
+      });
+      block.Phase([&](int thread) {
+        if (thread) return;
+        Acc sum = shared.terms[0];
+        for (int i = 1; i < count; ++i) Cells::Add(sum, shared.terms[i]);
+        level.Deliver(of, row, column, sum);
+      });
+    }
+  }
+};
+
+template <class Cells>
+void Launch(Level<Cells> level, int64_t rows, Workspace& workspace, Stream& stream) {
+  const int64_t columns = level.cells.columns;
+  for (int bits = kRunBits; level.out.size > 0; bits += 2 * kRunBits) {
+    const auto in = level.out;
+    level.out = TakePartials<typename Cells::Acc>(rows * columns, in.size / kRun / kRun, workspace);
+    const UpperLevel<Cells> upper{level, in, bits};
+    ShortBins<Cells> short_bins{upper, 0};
+    short_bins.sharers = ColumnSharers(columns, rows * short_bins.items());
+    LaunchBoth(
+        stream, LongBins<Cells>{upper, rows, ColumnSharers(columns, rows * in.size)},
+        Each<ShortBins<Cells>, kRun>{short_bins, rows * short_bins.items() * short_bins.sharers});
+  }
+}
+
+}  // namespace
+
+void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
+                    const Partials<void>& in, Workspace& workspace, Stream& stream) {
+  WithCombiner(args.op, args.dtype, [&](auto combiner) {
+    WithCells(combiner, args, cell_bytes, [&](auto cells) {
+      using Acc = typename decltype(cells)::Acc;
+      const Partials<Acc> typed{static_cast<Acc*>(in.firsts), static_cast<Acc*>(in.rest), in.size};
+      Launch(Level<decltype(cells)>{cells, order, typed}, Rows(args.shape), workspace, stream);
+    });
+  });
+}
+
+}  // namespace jaxext::cuda
