@@ -25,7 +25,7 @@ SUITE = glob(["test_*.py"])
         args = [
             "--numprocesses=auto",
             "--dist=worksteal",
-        ] + (["--sample=3"] if emulator else []),
+        ] + (["--sample=3"] if HOST_LAUNCHER in emulator else []),
         data = SUPPORT + emulator,
         env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
         env_inherit = ["JAXEXT_SAMPLE_SEED"],
@@ -47,7 +47,10 @@ SUITE = glob(["test_*.py"])
         ),
         (
             "check_ptx_test",
-            ["nvcc/test_ptx.py"],
+            [
+                "nvcc/test_main_job.py",
+                "nvcc/test_ptx.py",
+            ],
             [PTX_RUNNER],
         ),
     ]
@@ -60,4 +63,23 @@ pytest_test(
     env_inherit = ["JAXEXT_CUDA_ARCHS"],
     target_compatible_with = NEEDS_CUDA,
     deps = ["//jaxext"],
+)
+
+pytest_test(
+    name = "gpu_model_test",
+    timeout = "eternal",
+    srcs = [
+        "nvcc/test_gpu_model.py",
+        "nvcc/test_recorded_counts.py",
+    ],
+    args = [
+        "--numprocesses=auto",
+        "--dist=worksteal",
+    ],
+    data = SUPPORT + [PTX_RUNNER],
+    env = {
+        "JAX_PLATFORMS": "cpu",
+        "JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % PTX_RUNNER,
+    },
+    deps = ["//tools:model_library"],
 )

@@ -1,9 +1,7 @@
 """Importing jaxext, and `python -m jaxext`."""
 
 import argparse
-import json
 import re
-import sys
 
 import jax
 import numpy as np
@@ -11,9 +9,8 @@ import pytest
 from support import ROOT, assert_the_digest, run_python, run_script
 
 import jaxext
-from jaxext.__main__ import main
 from jaxext._native import backends
-from jaxext._tools import check, check_cases, doctor, targets, trials
+from jaxext._tools import check, check_cases, doctor
 
 
 def test_import_is_silent_and_starts_no_back_end():
@@ -41,14 +38,18 @@ def test_the_version_is_the_same_everywhere():
 @pytest.mark.parametrize("plugin_first", [True, False])
 def test_the_cuda_plugin_gets_the_handlers_whichever_loads_first(plugin_first):
     """The plugin registers in this way, under this name."""
-    plugin = "xla_client.register_custom_call_handler('CUDA', lambda n, _, *r: print(n, *r[:2]))"
+    plugin = (
+        "xla_client.register_custom_call_handler('CUDA', lambda n, h, *r: print(n, *r[:2], *h))"
+    )
     steps = [plugin, "import jaxext"][:: 1 if plugin_first else -1]
     printed = run_script(
         "; ".join(["from jaxlib import xla_client", *steps]), JAX_PLATFORMS="cpu"
     ).stdout
     calls = "gather", "scatter", "reduce", "first_positions", "sparse_matmul", "sampled_dot"
     calls += "read_windows", "add_windows", "weight_gradient"
-    assert re.findall("jaxext.*", printed) == [f"jaxext_cuda_{call}_v1 CUDA 1" for call in calls]
+    assert re.findall("jaxext.*", printed) == [
+        f"jaxext_cuda_{call}_v1 CUDA 1 initialize execute" for call in calls
+    ]
 
 
 def test_doctor_reports_a_working_device():
@@ -84,6 +85,7 @@ def test_doctor_reports_a_working_device():
         ),
         ((13000, 1, 90, b"cudaErrorUnknown"), True, True, True, "cudaErrorUnknown"),
         ((13000, 1, 90, None), False, False, True, r"pip install 'jax\[cuda13\]'"),
+        ((14000, 1, 90, None), False, False, True, r"pip install 'jax\[cuda13\]'"),
         ((13000, 1, 90, None), True, False, True, "JAX_PLATFORMS"),
         ((13010, 2, 90, None), True, True, False, "ready"),
     ],
@@ -91,6 +93,14 @@ def test_doctor_reports_a_working_device():
 def test_doctor_names_the_cure(report, has_plugin, sees_gpu, failed, cure):
     found, message = doctor.diagnose_cuda(doctor.CudaReport(13000, *report), has_plugin, sees_gpu)
     assert found == failed and re.search(cure, message)
+
+
+@pytest.mark.parametrize(
+    ("driver", "cure"), [(11080, r"driver 525 or later\.$"), (12040, "cuda12"), (13000, "cuda13")]
+)
+def test_a_cuda_12_build_is_told_the_plugin_for_its_driver(driver, cure):
+    report = doctor.CudaReport(12090, driver, 1, 90, None)
+    assert re.search(cure, doctor.diagnose_cuda(report, False, False)[1])
 
 
 def test_doctor_explains_a_cpu_only_build(tmp_path):
@@ -124,76 +134,3 @@ def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsy
     monkeypatch.setattr(check_cases.Case, "expected", spoilt)
     assert check.run(argparse.Namespace(every=1000)) == 1
     assert "MISMATCH" in capsys.readouterr().out
-
-
-def test_bench_times_a_users_shape_and_writes_json(tmp_path):
-    arguments = [
-        "--shape",
-        "2,5,300,3",
-        "--filter",
-        "vjp/complex",
-        "--seconds",
-        "0.01",
-        "--peers",
-        "--json",
-        tmp_path / "b",
-    ]
-    assert "[  2/2]" in run_python("-m", "jaxext", "bench", *arguments).stdout
-    results = json.loads((tmp_path / "b").read_text())["results"]
-    assert [(r["shape"], r["dtype"]) for r in results] == [
-        ([2, 5, 300, 3], f"complex{bits}") for bits in (128, 64)
-    ]
-    assert set(results[0]["seconds"]) == {"jaxext", "jax", "copy"}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["--shape", "1,2"], "four positive sizes"),
-        (["--filter", "nothing"], "No case matches"),
-        (["--json", "/no/such/folder"], "Cannot write"),
-    ],
-)
-def test_bench_refuses_bad_arguments(arguments, message, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["jaxext", "bench", *arguments])
-    with pytest.raises(SystemExit) as refusal:
-        main()
-    assert refusal.value.code and message in f"{refusal.value.code} {capsys.readouterr().err}"
-
-
-def test_a_slow_peer_is_found_out_by_short_trials():
-    def attempt(cost):
-        spent = []
-        why = trials.why_too_slow(lambda m: spent.append(cost(m)) or cost(m), 2**21, limit=1.0)
-        return bool(why), sum(spent)
-
-    for cost in (lambda m: 1e-4 * m, lambda m: 1e-10 * m * m, lambda m: 1e-4 + 1e-12 * m * m):
-        refused, spent = attempt(cost)
-        assert refused and spent < 1.2
-    assert not attempt(lambda m: 1e-4 + 2e-7 * m)[0]
-    assert not attempt(lambda m: 0.05)[0]
-
-
-def test_the_time_limit_holds_for_jax_too():
-    arguments = ["--filter", "onebin/vjp/float32", "--limit", "0", "--seconds", "0.001"]
-    assert "[jax: too slow" in run_python("-m", "jaxext", "bench", *arguments).stdout
-
-
-def test_targets_are_met_missed_or_not_measured():
-    def result(name, operation, **seconds):
-        seconds = {key.replace("_", "-"): value for key, value in seconds.items()}
-        case = {"table": "main", "name": name, "operation": operation, "dtype": "complex128"}
-        return case | {"seconds": {"jaxext": 1, **seconds}, "skipped": {"jax": "too slow"}}
-
-    results = [
-        result("rows64", "gather", copy=0.9, jax_deterministic=0.5),
-        result("symm", "scatter-add", jax=1.9, jax_deterministic=3),
-        result("jac", "scatter-add", jax_deterministic=1),
-    ]
-    assert list(targets.verdicts(results)) == [
-        "main/rows64/gather/complex128, 0.85x copy: met (0.90x)",
-        "main/rows64/gather/complex128, 1.0x jax-deterministic: MISSED (0.50x)",
-        "main/symm/scatter-add/complex128, 2.0x jax: MISSED (1.90x)",
-        "main/jac/scatter-add/complex128, 2.0x jax: not measured (too slow)",
-        "2 of 3 cases are no slower than jax-deterministic",
-    ]

@@ -8,6 +8,7 @@ JAXEXT_CUDA_ARCHS=80,90 narrows the list of cards.
 import importlib.util
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -15,8 +16,16 @@ import sys
 import sysconfig
 from pathlib import Path
 
-# Code for x0 also runs on later cards of that generation: 80 covers 86, 87 and 89.
-ARCHITECTURES = ("75", "80", "90", "100", "110", "120")
+# Code for x0 also runs on later cards of that generation: 80 covers 86 and 89, and 100 covers 103.
+# That rule leaves out the Jetson boards, which are all Arm: Orin is 87, and Thor is 110.
+ARCHITECTURES = [
+    "75",
+    "80",
+    "90",
+    "100",
+    "120",
+    *(["87", "110"] if platform.machine() == "aarch64" else []),
+]
 
 # No fast-math and no contraction: they would change the bits.
 CXX_FLAGS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]

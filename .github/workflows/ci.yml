@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-22.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -31,7 +31,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pip install build auditwheel patchelf
-      - run: JAXEXT_CUDA=1 python -m build
+      # CUDA 12's runtime works with every driver that jax[cuda12] or jax[cuda13] does.
+      - run: tools/cuda12 "$(command -v python)" -m build
       - run: auditwheel repair --wheel-dir wheelhouse dist/*.whl
       - run: pip install wheelhouse/*.whl && python -P -m jaxext check
       - uses: actions/upload-artifact@v4

@@ -122,7 +122,6 @@ Warp NewWarp(const Kernel& kernel, Memory& memory, uint32_t blocks) {
   Warp warp{&memory, std::vector<Warp::Values>(kernel.registers, undefined)};
   for (const auto& [value, place] : kernel.constants) warp.registers[place].fill(value);
   warp.registers[kGridSize].fill(blocks);
-  warp.ready.resize(kernel.registers);
   return warp;
 }
 
@@ -149,7 +148,10 @@ void Launch(const Kernel& kernel, uint32_t blocks, int threads, void** arguments
         Warp::Values& thread_index = warp.registers[kThreadIndex];
         std::iota(thread_index.begin(), thread_index.end(), warp.first_thread);
         warp.registers[kBlockIndex].fill(block);
-        if (from == 0) warp.waited = warp.needed = 0;
+        if (counter && from == 0) {
+          warp.waited = warp.needed = 0;
+          warp.ready.assign(kernel.registers, 0);
+        }
         const int absent = Max(warp.first_thread + kLanes - threads, 0);
         const int reached = ExecutePhase(kernel, warp, from, kAllLanes >> absent, counter);
         if (number != warp_order[0] && reached != resume) throw Fault(kParted);

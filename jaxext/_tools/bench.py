@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import functools
 import json
+import operator
 import os
 import re
 import statistics
@@ -16,7 +17,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxext._tools import doctor, peers, targets, timing, trials, workloads
+from jaxext._tools import device_clock, doctor, peers, targets, timing, trials, workloads
 from jaxext._tools.workloads import Lookup, Shape, Workload
 
 
@@ -40,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--table", nargs="+", choices=[*workloads.TABLES, "all"], default=["main"])
     add("--shape", type=_shape, metavar="OUTER,N,M,INNER", help="time a shape of your own")
     add("--json", type=Path, metavar="FILE", help="write the results there as they come")
+    add("--resume", action="store_true", help="keep the results in FILE, and time the other cases")
+    add("--clock", choices=["device", "host"], help="on a GPU the default leaves out dispatch")
     add("--peers", nargs="*", metavar="NAME", help="time only these beside jaxext and jax")
     add("--seconds", type=float, default=0.3, help="time for each library on each case")
     add("--limit", type=float, default=3.0, help="skip a peer whose call takes more seconds")
@@ -90,10 +93,12 @@ def _measure(
             skipped[name] = f"{type(error).__name__}: {str(error)[:200]}"
     with ThreadPoolExecutor(timing.cores()) as threads:
         calls["copy"] = timing.plain_copy(case.bytes_moved(), on_gpu, threads)
-        timings = timing.alternate(calls, arguments.seconds / 2)
-        warm = timing.repeat(calls, arguments.seconds / 2)
+        timed = device_clock.timed if arguments.clock == "device" else operator.call
+        timings = timed(timing.alternate, calls, arguments.seconds / 2)
+        warm = timed(timing.repeat, calls, arguments.seconds / 2)
     return {
         **dataclasses.asdict(case),
+        "clock": arguments.clock,
         "bytes": case.bytes_moved(),
         "seconds": {name: found.median for name, found in timings.items()},
         "repeated_seconds": {name: found.median for name, found in warm.items()},
@@ -112,7 +117,7 @@ def _row(result: Any) -> str:
     )
     notes = "".join(f"  [{name}: {why[:60]}]" for name, why in result["skipped"].items())
     return (
-        f"{result['name']:14}{result['operation']:12}{result['dtype']:11}{ours * 1e3:8.3f} ms "
+        f"{result['name']:17}{result['operation']:12}{result['dtype']:11}{ours * 1e3:9.4f} ms "
         f"±{result['spread']['jaxext'] / 2:4.0%} {result['bytes'] / ours / 1e9:6.1f} GB/s "
         f"(copy {result['bytes'] / copy / 1e9:5.1f})  {ratios}{notes}"
     )
@@ -130,10 +135,20 @@ def geometric_means(results: list[Any], field: str = "seconds") -> dict[str, flo
     return {name: statistics.geometric_mean(values) for name, values in ratios.items()}
 
 
+def _earlier_results(file: Path | None) -> list[Any]:
+    if file is None:
+        sys.exit("--resume needs --json FILE.")
+    try:
+        return json.loads(file.read_text())["results"] if file.exists() else []
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        sys.exit(f"Cannot resume from {file}, which is not a report of bench's: {error!r}")
+
+
 def run(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the card.
     jax.config.update("jax_enable_x64", True)
     on_gpu = jax.default_backend() != "cpu"
+    arguments.clock = arguments.clock or ("device" if on_gpu else "host")
     cases, libraries = _choose_cases(arguments, on_gpu), peers.installed(on_gpu)
     if not cases:
         sys.exit("No case matches. Cases are named like main/symm/scatter-add/complex128.")
@@ -144,6 +159,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         libraries.pop("jax-expander", None)  # It compiles to the same as jax-deterministic.
     report: dict[str, Any] = {"machine": doctor.machine(), "results": []}
+    if arguments.resume:
+        report["results"] = _earlier_results(arguments.json)
+        done = set(map(targets.name_of, report["results"]))
+        cases = [case for case in cases if str(case) not in done]
 
     def save() -> None:
         report["geometric_means"] = geometric_means(report["results"])
@@ -157,7 +176,9 @@ def run(arguments: argparse.Namespace) -> int:
     save()
     print("; ".join(f"{key}: {value}" for key, value in report["machine"].items()))
     print("Each ratio is that library's median time over jaxext's, as single calls take turns.")
-    print("In brackets, each call is repeated on warm caches.")
+    print(
+        f"In brackets, each call is repeated on warm caches. The clock is the {arguments.clock}'s."
+    )
     for number, case in enumerate(cases, 1):
         print(f"[{number:3}/{len(cases)}] ", end="", flush=True)
         report["results"].append(_measure(case, libraries, on_gpu, arguments))

@@ -18,6 +18,7 @@ from jaxext._tools.timing import cores
 from jaxext._version import TESTED_JAX, release
 
 _LEAST_DRIVER = {12: 525, 13: 580}
+_OR_CUDA_12 = ", or rebuild jaxext with CUDA_HOME set to a CUDA 12 toolkit"
 
 
 class CudaReport(ctypes.Structure):
@@ -66,7 +67,7 @@ def diagnose_cuda(report: CudaReport, has_plugin: bool, jax_sees_gpu: bool) -> t
         return True, (
             f"the driver is too old: it supports CUDA {report.driver_version // 1000}, and this "
             f"build needs CUDA {major}. Install driver {_LEAST_DRIVER.get(major, 'to match')}"
-            " or later, or reinstall jaxext from source with CUDA_HOME set to an older toolkit."
+            f" or later{_OR_CUDA_12 if major > 12 else ''}."
         )
     if error == "cudaErrorNoDevice":
         return False, "loaded, but the driver shows no GPU. Check CUDA_VISIBLE_DEVICES."
@@ -86,7 +87,8 @@ def diagnose_cuda(report: CudaReport, has_plugin: bool, jax_sees_gpu: bool) -> t
     if not has_plugin and not jax_sees_gpu:
         return (
             True,
-            f"there is a GPU, but JAX has no CUDA plugin. Run: pip install 'jax[cuda{major}]'",
+            "there is a GPU, but JAX has no CUDA plugin. "
+            f"Run: pip install 'jax[cuda{min(report.driver_version // 1000, max(_LEAST_DRIVER))}]'",
         )
     if not jax_sees_gpu:
         return True, (

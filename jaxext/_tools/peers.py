@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeGuard
@@ -10,8 +11,10 @@ from typing import Any, TypeGuard
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
+from jax.experimental import sparse
 
-from jaxext._tools.workloads import OPERATIONS, Lookup, Workload
+from jaxext._tools.workloads import OPERATIONS, Lookup, Product, Workload
 
 Call = Callable[[], Any]
 Peer = Callable[..., Call | None]  # Of a workload and its arrays.
@@ -29,6 +32,17 @@ def _jax_style(ours: bool, options: dict[str, bool] | None, case: Workload, *arr
         return result
 
     return call
+
+
+def _bcsr(case: Workload, *arrays: np.ndarray) -> Call | None:
+    """On a GPU, this calls cuSPARSE."""
+    if not isinstance(case, Product) or case.operation != "matmul":
+        return None
+    jax.config.update("jax_bcoo_cusparse_lowering", jax.default_backend() != "cpu")
+    weights, rows, cols, x = arrays
+    csr = scipy.sparse.csr_matrix((weights, (rows, cols)), (case.side, case.side))
+    product, inputs = jax.jit(operator.matmul), (sparse.BCSR.from_scipy_sparse(csr), jnp.array(x))
+    return lambda: product(*inputs).block_until_ready()
 
 
 def _is_plain(case: Workload) -> TypeGuard[Lookup]:
@@ -93,8 +107,9 @@ def installed(on_gpu: bool) -> dict[str, Peer]:
     }
     has_torch = importlib.util.find_spec("torch") is not None
     if not on_gpu:
-        peers["numpy"] = partial(_numpy_style, np, lambda: None)
+        peers |= {"numpy": partial(_numpy_style, np, lambda: None), "bcsr": _bcsr}
         return peers | ({"torch": partial(_torch, "cpu", False)} if has_torch else {})
+    peers["cusparse"] = _bcsr
     for name, flag in [
         ("jax-deterministic", "xla_gpu_deterministic_ops"),
         ("jax-expander", "xla_gpu_enable_scatter_determinism_expander"),

@@ -9,8 +9,14 @@ from jaxext._tools.workloads import DTYPES
 GOALS = {
     **{f"main/rows64/gather/{dtype}": ("copy", 0.85) for dtype in DTYPES},
     **{f"main/{name}/scatter-add/complex128": ("jax", 2.0) for name in ("symm", "gcnn", "jac")},
+    "products/spins/matmul/complex128": ("cusparse", 1.0),
+    "products/graph/matmul/float32": ("cusparse", 1.0),
 }
 _FOR_EVERY_CASE = ("jax-deterministic", 1.0)
+
+
+def name_of(result: Any) -> str:
+    return "/".join(result[field] for field in ("table", "name", "operation", "dtype"))
 
 
 def _verdict(result: Any, peer: str, least: float) -> str:
@@ -25,7 +31,7 @@ def verdicts(results: Sequence[Any]) -> Iterator[str]:
     """A line for each goal of one case, and for each case that does not meet the common goal."""
     met = 0
     for result in results:
-        case = "/".join(result[field] for field in ("table", "name", "operation", "dtype"))
+        case = name_of(result)
         for goal in filter(None, [GOALS.get(case), _FOR_EVERY_CASE]):
             verdict = _verdict(result, *goal)
             if goal is _FOR_EVERY_CASE and verdict.startswith("met"):

@@ -41,7 +41,7 @@ def repeat(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict
             samples[name].append(first if turn and first > seconds else seconds_of(call))
             while time.perf_counter() < deadline:
                 samples[name].append(seconds_of(call))
-    return {name: _summary(times) for name, times in samples.items()}
+    return {name: summary(times) for name, times in samples.items()}
 
 
 def alternate(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict[str, Timing]:
@@ -60,10 +60,10 @@ def alternate(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> d
         names = names[::-1] if names[0] == last else names
         for name in names:
             samples[name].append(seconds_of(calls[name]))
-    return {name: _summary(times) for name, times in samples.items()}
+    return {name: summary(times) for name, times in samples.items()}
 
 
-def _summary(times: list[float]) -> Timing:
+def summary(times: list[float]) -> Timing:
     low, median, high = statistics.quantiles(times, method="inclusive")
     return Timing(median, (high - low) / median)
 

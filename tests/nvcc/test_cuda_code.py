@@ -1,12 +1,15 @@
 """What nvcc made of the kernels. Bazel provides its PTX and the logs of ptxas."""
 
 import os
+import platform
 import re
 
 import pytest
 from support import ROOT
 
 REPORTS = ROOT / "csrc" / "cuda_objects"
+JETSONS = ["87", "110"] if platform.machine() == "aarch64" else []
+ARCHITECTURES = ["75", "80", "90", "100", "120", *JETSONS]
 
 
 def read(suffix):
@@ -22,7 +25,7 @@ def kernels():
 
 
 def test_every_card_from_sm_75_to_sm_120_has_machine_code(kernels):
-    wanted = os.environ.get("JAXEXT_CUDA_ARCHS", "75,80,90,100,110,120").split(",")
+    wanted = os.environ.get("JAXEXT_CUDA_ARCHS", ",".join(ARCHITECTURES)).split(",")
     compiled = set(re.findall(r"Compiling entry function '(\w+)' for 'sm_(\d+)'", read(".log")))
     assert compiled == {(name, arch) for name in kernels for arch in wanted}
 
@@ -69,9 +72,10 @@ WIDE_STORE = WIDE_LOAD.replace("ld", "st")
         (r"GatherStaged.*(VectorIjLi4E|ImLi2E|IjLi4E)", [WIDE_STORE]),
         (r"StagedFirstLevel", [WIDE_LOAD]),
         (
-            r"(\dFirstLevel|UpperLevel|WriteClaimed).*(SumIfEELi4E|SumIdEELi2E|loat16EEELi8E)",
+            r"(FirstLevel|LongBins|WriteClaimed).*(SumIfEELi4E|SumIdEELi2E|loat16EEELi8E)",
             [WIDE_LOAD, WIDE_STORE],
         ),
+        (r"SumBoxes.*SumIdEELi2E", [WIDE_LOAD, WIDE_STORE]),
     ],
 )
 def test_sixteen_byte_accesses(kernels, name, accesses):

@@ -17,19 +17,29 @@ def test_rehearsal(environment, snapshot, build_settings):
     settings |= build_settings
     # The sources lie where the wheel's do, seen from the build, so the two share most objects.
     command = [snapshot / "tools/gpu-check", "report", "--build", snapshot / "build"]
-    machine.run(*command, "--rehearse", "--seconds", "1800", **settings)
     report = machine.folder / "report"
-    passed = re.findall(r"## (\w+): passed", (report / "report.md").read_text())
-    assert passed[:4] == ["build", "launch", "check", "bench"] and len(passed) == 6
-    assert "host launcher" in json.loads((report / "bench.json").read_text())["machine"]["back end"]
 
-    # A stage runs alone, and its failure keeps the others' results.
-    script = (
-        "import subprocess, sys; print(subprocess.run([sys.executable, *sys.argv[1:]]).returncode)"
-    )
-    printed = machine.run(
-        "-c", script, *command, "--rehearse", "--stages", "bench", "--seconds", "0"
-    )
-    assert printed.split()[-1] == "1"
+    def check(*arguments):
+        script = "import subprocess, sys; print(subprocess.call([sys.executable, *sys.argv[1:]]))"
+        printed = machine.run("-c", script, *command, "--rehearse", *arguments, **settings)
+        ran = dict(re.findall(r"^(\w+): (passed|FAILED)", printed, re.MULTILINE))
+        assert printed.split()[-1] == str(int("FAILED" in ran.values()))
+        return ran
+
+    first = ["build", "main", "check", "headlines"]
+    ran = check("--stages", *first[::-1], "--seconds", "3000")
+    assert list(ran.items()) == [(stage, "passed") for stage in first], (
+        report / "report.md"
+    ).read_text()
+    assert "host launcher" in json.loads((report / "bench.json").read_text())["machine"]["back end"]
     text = (report / "report.md").read_text()
-    assert text.count(": passed") == 5 and "bench: FAILED" in text and "Out of time" in text
+    for family in ("main/symm/vjp", "products/spins/matmul", "windows/gridding/spread"):
+        assert re.search(rf"\| {family}/complex128 \| [\d.]+ \| [\d.]+ \| jax [\d.]+", text)
+
+    # Later runs go on with what has not passed, and a failure keeps the others' results.
+    rest = ["launch", "bench", "suite", "sanitizer"]
+    assert check("--seconds", "0") == dict.fromkeys(rest, "FAILED")
+    text = (report / "report.md").read_text()
+    assert text.count(": passed") == 4 and "Out of time" in text
+    assert check("--seconds", "3000") == dict.fromkeys(rest, "passed")
+    assert check() == {}

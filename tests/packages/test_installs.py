@@ -1,7 +1,7 @@
 import re
 import zipfile
 
-from conftest import OLDEST, README_INSTALL, Environment, run
+from conftest import MIDDLE, OLDEST, README_INSTALL, ROOT, Environment, run
 
 
 def assert_checks(environment, every):
@@ -26,6 +26,29 @@ def test_the_readmes_install_without_nvcc_is_for_cpu_and_says_so(snapshot, build
     installed = Environment(snapshot / ".venv")
     assert "CPU-only build" in installed.run("-m", "jaxext", "doctor")
     assert_checks(installed, every=41)
+
+
+def test_a_wheel_built_with_cuda_12_serves_both_of_jaxs_plugins(environment, sdist, build_settings):
+    builder = environment("3.13", "pip")
+    command = [builder.python, "-m", "pip", "wheel", "--no-cache-dir", "--no-deps", sdist]
+    run(ROOT / "tools/cuda12", *command, cwd=builder.folder, **build_settings)
+    (wheel,) = builder.folder.glob("jaxext-*.whl")
+    probe = """if 1:
+        import ctypes
+        from jaxext._native.backends import cuda_library
+        from jaxext._tools.doctor import CudaReport
+        cuda_library.JaxextCudaProbe(ctypes.byref(report := CudaReport()))
+        print(report.runtime_version)"""
+    for major, compiler in [
+        (12, "nvidia-cuda-nvcc-cu12==12.9.*"),
+        (13, "nvidia-cuda-nvcc==13.0.*"),
+    ]:
+        plugin = f"jax-cuda{major}-plugin=={MIDDLE}"
+        user = environment(
+            "3.12", wheel, f"jax=={MIDDLE}", plugin, compiler, "pytest", "flatbuffers"
+        )
+        assert user.run("-c", probe, JAX_PLATFORMS="cpu").split()[-1] == "12090"
+        user.pytest(ROOT / "tests/gpu_compiler/test_one_card.py", "-k", "gradient")
 
 
 def test_what_the_wheel_holds(newest, tmp_path):

@@ -8,7 +8,7 @@ TESTS = ROOT / "tests"
 
 def test_the_suite_with_the_newest_jax(newest):
     # These exercise the kernels and commands, which the version of JAX does not reach.
-    same_on_any_jax = ["strain", "summation_order", "commands"]
+    same_on_any_jax = ["strain", "summation_order", "commands", "bench"]
     ignored = [f"--ignore={TESTS}/test_{name}.py" for name in [*same_on_any_jax, "enable_rules"]]
     newest.pytest(TESTS, "--sample=12", *ignored)
     newest.pytest(TESTS / "test_enable_rules.py", JAXEXT_TEST_OPTIMISED="1")

@@ -39,7 +39,7 @@ def model(case: Workload, with_xla: bool) -> dict[str, Any]:
     row = {
         "name": str(case),
         "modelled_us": round(sum(each.microseconds() for each in own + around), 1),
-        "floor_us": round(floor_microseconds(case.bytes_moved()), 1),
+        "floor_us": round(floor_microseconds(case.bytes_needed(*arrays)), 1),
     }
     if with_xla:
         launches["XLA"], theirs = replay(case.program(False), arrays, donate)

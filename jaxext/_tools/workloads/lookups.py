@@ -61,6 +61,11 @@ class Lookup(Workload):
         values = outer * rows * inner * self.element_bytes
         return max(self.batch, 1) * (values + m * np.dtype(self.index_dtype).itemsize)
 
+    def bytes_needed(self, *arrays: Any) -> int:
+        outer, n, m, inner = self.shape
+        unread = min(n, m) - len(np.unique(arrays[1])) if self.operation == "gather" else 0
+        return self.bytes_moved() - outer * unread * inner * self.element_bytes
+
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Operand, indices and updates."""
         random = np.random.default_rng(0)

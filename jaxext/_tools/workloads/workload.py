@@ -40,7 +40,11 @@ class Workload(abc.ABC):
 
     @abc.abstractmethod
     def bytes_moved(self) -> int:
-        """The least that the operation must read and write."""
+        """What the operation must read and write, if its indices repeat as little as they can."""
+
+    def bytes_needed(self, *arrays: Any) -> int:
+        """The same for these very arrays."""
+        return self.bytes_moved()
 
     @abc.abstractmethod
     def arrays(self) -> tuple[Any, ...]:
