@@ -90,6 +90,9 @@ using Word = std::conditional_t<sizeof(T) == 16 && alignof(T) == 16, uint4,
 
 template <class T>
 JAXEXT_HD T Load(const T* from) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(from));  // nvcc forgets that of a pointer that has been shuffled.
+#endif
   return BitCast<T>(*reinterpret_cast<const Word<T>*>(from));
 }
 

@@ -17,6 +17,7 @@ from jaxext._tools.check_cases import all_cases
 from jaxext._tools.check_functions import function_cases
 from jaxext._tools.check_products import product_cases
 from jaxext._tools.check_programs import program_cases
+from jaxext._tools.check_variants import variant_cases
 from jaxext._tools.check_windows import window_cases
 from jaxext._tools.reference import canonical_bits
 from jaxext._tools.timing import cores
@@ -88,7 +89,8 @@ def run(arguments: argparse.Namespace) -> int:
     jax.config.update("jax_enable_x64", True)
     families = all_cases, function_cases, program_cases, product_cases, window_cases
     cases: list[Any] = list(dict.fromkeys(case for family in families for case in family()))
-    cases = cases[:: arguments.every]
+    variants = list(variant_cases())
+    cases = [*cases, *variants][:: arguments.every]
     devices = _devices()
     for device in devices:
         print(f"{device}: {backends.backend(device)}")
@@ -97,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
     with ThreadPoolExecutor(cores()) as threads:
         outcomes = threads.map(functools.partial(_check, devices), cases, range(len(cases)))
         for number, (case, (bits, problems)) in enumerate(zip(cases, outcomes, strict=True), 1):
-            digest.update(bits)
+            digest.update(b"" if case in variants else bits)
             failures += bool(problems)
             if problems or number % 25 == 0:
                 print("\n".join(problems) or f"[{number}/{len(cases)}] {case}", flush=True)

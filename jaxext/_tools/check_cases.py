@@ -50,6 +50,9 @@ _WIDTHS = {
     "few bins, rows of three": ((1, 4, 20, 700, 3), "even"),
     "few bins, rows of four": ((1, 4, 20, 700, 4), "even"),
     "few bins, rows of eight": ((1, 4, 20, 700, 8), "even"),
+    "no outer, rows of one": ((1, 1, 40, 3000, 1), "skewed"),
+    "no outer, rows of four": ((1, 1, 40, 3000, 4), "skewed"),
+    "no outer, rows of eight": ((1, 1, 40, 3000, 8), "skewed"),
 }
 _LAYOUTS = _PATHS | _WIDTHS
 

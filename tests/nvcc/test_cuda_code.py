@@ -75,7 +75,7 @@ WIDE_STORE = WIDE_LOAD.replace("ld", "st")
             r"(FirstLevel|LongBins|WriteClaimed).*(SumIfEELi4E|SumIdEELi2E|loat16EEELi8E)",
             [WIDE_LOAD, WIDE_STORE],
         ),
-        (r"SumBoxes.*SumIdEELi2E", [WIDE_LOAD, WIDE_STORE]),
+        (r"SumIdEELi2E.*SumBoxes", [WIDE_LOAD, WIDE_STORE]),
     ],
 )
 def test_sixteen_byte_accesses(kernels, name, accesses):
