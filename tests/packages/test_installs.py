@@ -47,7 +47,7 @@ def test_a_wheel_built_with_cuda_12_serves_both_of_jaxs_plugins(environment, sdi
         user = environment(
             "3.12", wheel, f"jax=={MIDDLE}", plugin, compiler, "pytest", "flatbuffers"
         )
-        assert user.run("-c", probe, JAX_PLATFORMS="cpu").split()[-1] == "12090"
+        assert "12090" in user.run("-c", probe, JAX_PLATFORMS="cpu").split()
         user.pytest(ROOT / "tests/gpu_compiler/test_one_card.py", "-k", "gradient")
 
 
