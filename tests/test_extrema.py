@@ -112,3 +112,17 @@ def test_no_array_of_indices_is_made():
     for axis in (None, 0, 1):
         program = jax.jit(lambda x, axis=axis: jaxext.max(x, axis)).lower(x).compile()
         assert program.memory_analysis().temp_size_in_bytes < 512 * 512 // 4
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize(("name", "winner"), [("max", 2j), ("min", -3j)])
+def test_the_sign_of_a_zero_real_part_does_not_outrank_the_imaginary_part(name, winner, dtype):
+    x = np.array([-1j, 2j, -3j], dtype)
+    x.real = 0.0, -0.0, 0.0
+    ids = np.zeros(3, int)
+    assert getattr(jaxext, name)(x) == getattr(jaxext, f"segment_{name}")(x, ids)[0] == winner
+    assert getattr(jaxext.at(x[:1])[ids], name)(x)[0] == winner
+    with jaxext.enabled():
+        assert getattr(jax.ops, f"segment_{name}")(x, ids, 1)[0] == winner
+    ties = np.array([0.0, 1, -0.0, 1]).view(complex).astype(dtype)
+    assert np.signbit(getattr(jaxext, name)(ties).real) == (name == "min")

@@ -120,7 +120,8 @@ struct Extreme {
   static JAXEXT_HD Bits Combine(Bits a, Bits b) { return Max(a, b); }
 };
 
-// By real part, then imaginary. The first value with a NaN in either part wins.
+// By real part, then imaginary, and only then by the signs of zeros. The first value with a NaN in
+// either part wins.
 template <class Bits>
 struct ComplexExtreme {
   struct Value {
@@ -140,8 +141,18 @@ struct ComplexExtreme {
   static JAXEXT_HD Acc Identity() { return {0, 0}; }
   static JAXEXT_HD Acc Combine(Acc a, Acc b) {
     if (a.real == kNan || a.imag == kNan) return a;
-    const bool b_wins = b.imag == kNan || b.real > a.real || (b.real == a.real && b.imag > a.imag);
-    return b_wins ? b : a;
+    if (b.imag == kNan) return b;
+    const Acc x = ByValue(a), y = ByValue(b);
+    return (x.real == y.real && x.imag == y.imag ? Beats(b, a) : Beats(y, x)) ? b : a;
+  }
+
+  static JAXEXT_HD bool Beats(Acc a, Acc b) {
+    return a.real > b.real || (a.real == b.real && a.imag > b.imag);
+  }
+  // The keys of the two zeros are the middle ones, and this makes them equal.
+  static JAXEXT_HD Acc ByValue(Acc key) {
+    constexpr Bits kLowerZero = Extreme<Bits>::kMagnitude;
+    return {key.real + (key.real == kLowerZero), key.imag + (key.imag == kLowerZero)};
   }
 };
 

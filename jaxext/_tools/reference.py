@@ -38,15 +38,14 @@ def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _extreme(bins: np.ndarray, terms: np.ndarray, n: int, sign: int) -> np.ndarray:
-    """Sorts each bin's terms from the winner down: NaN, then by value, with +0 above -0."""
+    """Sorts each bin's terms from the winner down: NaN, then by value, then +0 above -0."""
     columns = terms.reshape(len(bins), -1)
     if terms.dtype.kind in "biu":
         keys = [~columns if sign > 0 else columns]
     else:
         wide = columns.astype(np.complex128)
-        parts = [
-            -sign * key for part in (wide.imag, wide.real) for key in (np.copysign(1, part), part)
-        ]
+        signs = np.copysign(1, wide.imag), np.copysign(1, wide.real)
+        parts = [-sign * key for key in (*signs, wide.imag, wide.real)]
         keys = [*(np.where(np.isnan(wide), 0, part) for part in parts), ~np.isnan(wide)]
     order = np.lexsort([*keys, np.broadcast_to(bins[:, None], columns.shape)], axis=0)
     winners = np.take_along_axis(columns, order[np.searchsorted(bins, np.arange(n))], 0)

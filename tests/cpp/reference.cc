@@ -139,13 +139,13 @@ void Multiply(DType dtype, const std::vector<Element>& terms, unsigned char* out
 
 Element Extreme(bool least, DType dtype, const std::vector<Element>& terms) {
   auto key = [&](Element at) {
-    if (!IsReal(dtype)) return std::tuple(AsInteger(dtype, at), 0.0, false, 0.0, false);
+    if (!IsReal(dtype)) return std::tuple(AsInteger(dtype, at), 0.0, 0.0, false, false);
     const auto [real, imag, is_complex] = AsNumber<double>(dtype, at);
-    return std::tuple(__int128{0}, real, !std::signbit(real), imag, !std::signbit(imag));
+    return std::tuple(__int128{0}, real, imag, !std::signbit(real), !std::signbit(imag));
   };
   Element best = terms[0];
   for (Element term : terms) {
-    if (std::isnan(std::get<1>(key(term))) || std::isnan(std::get<3>(key(term)))) return term;
+    if (std::isnan(std::get<1>(key(term))) || std::isnan(std::get<2>(key(term)))) return term;
     if (least ? key(term) < key(best) : key(term) > key(best)) best = term;
   }
   return best;
