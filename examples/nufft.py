@@ -24,7 +24,10 @@ PIXELS = np.arange(SIDE) - SIDE // 2
 
 def kernel(distance: Any) -> jax.Array:
     """The exponential of a semicircle, of Barnett, Magland and af Klinteberg (2019)."""
-    return jnp.exp(2.3 * WIDTH * (jnp.sqrt(jnp.maximum(1 - (2 * distance / WIDTH) ** 2, 0)) - 1))
+    square = 1 - (2 * distance / WIDTH) ** 2
+    # The root has no derivative at 0, so it must not be taken there even if it is then left out.
+    height = jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+    return jnp.exp(2.3 * WIDTH * (height - 1))
 
 
 def windows(frequencies: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
