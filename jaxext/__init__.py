@@ -6,6 +6,7 @@ with _version.naming_versions("jaxext"):
     from jax.extend import source_info_util as _sources
 
     from jaxext._arguments.plans import Plan, plan
+    from jaxext._matrices import serialization as _serialization
     from jaxext._matrices.matrix import SparseMatrix, sparse_matrix
     from jaxext._native.backends import backend, export_checks
     from jaxext._native.linking import get_cmake_dir, get_include, get_library_dir
@@ -31,6 +32,7 @@ with _version.naming_versions("jaxext"):
 
     # Errors and `explain` then name the user's line, not ours.
     _sources.register_exclusion(__path__[0])
+    _serialization.register()
 
 __version__ = _version.VERSION
 

@@ -39,7 +39,7 @@ def products(x, indices, matmul=jaxext.sparse_matmul):
     """Uses every attribute and optional argument of the products' calls, under `enable()`."""
     w, cols = indices.astype(np.float32), np.arange(200) % 9 - 1
     y, pullback = jax.vjp(lambda w, x: matmul(w, indices, cols, x, 5), w, x)
-    matrix = jaxext.sparse_matrix((w, (TABLE, cols)), (5, 8))
+    matrix = jaxext.sparse_matrix((w, (TABLE, cols)), (5, 8), padded=True)
     pairs = jax.numpy.stack([indices % 5, indices], 1)
     return (
         y,

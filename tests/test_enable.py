@@ -210,3 +210,18 @@ def test_explain_gives_each_operations_line():
     ]
     assert "fuses" in str(entries) and "single slice" in str(entries)
     assert jaxext.explain(program, X, "", 0)[3].reason == "jaxext.enable() is off"
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad, jax.checkpoint])
+def test_a_block_inside_a_function_that_runs_later_says_where_it_belongs(transform):
+    def count(x):
+        with jaxext.enabled():
+            return jax.ops.segment_sum(x, jnp.zeros(x.shape, int), 1)[0]
+
+    ones = jnp.ones(4096, jnp.bfloat16)
+    with pytest.raises(RuntimeError, match="Put it outside"):
+        transform(count)(ones)
+    with jaxext.enabled():
+        assert jax.jit(count)(ones) == 4096
+        with pytest.raises(RuntimeError, match="Put it outside"):
+            transform(lambda x: jaxext.disable())(ones)

@@ -5,7 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import sparse
-from support import assert_bits, assert_same, calls_in, compiled, hostile_indices, normal, values
+from support import (
+    assert_bits,
+    assert_same,
+    calls_in,
+    compiled,
+    hostile_indices,
+    lowered,
+    normal,
+    values,
+)
 
 import jaxext
 
@@ -120,3 +129,35 @@ def test_the_indices_are_read_where_they_lie():
     for function, indices in programs:
         text = compiled(function, w, indices, x)
         assert calls_in(text) == ["sparse_matmul"] and " fusion(" not in text
+
+
+IDS = np.arange(128, dtype=np.int32)
+FEW = sparse.BCOO((np.ones(128, np.float32), np.c_[IDS * 7, IDS % 16]), shape=(50000, 16))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda q, c: jax.ops.segment_sum((q * 0.1)[c], c % 16, 16),
+        lambda q, c: jax.ops.segment_sum(q.reshape(64, -1).T[c], c % 16, 16),
+        lambda q, c: q.reshape(64, -1) @ FEW,
+        lambda q, c: FEW.T @ jnp.sin(q),
+    ],
+)
+def test_a_large_table_is_not_computed_for_a_few_of_its_rows(function):
+    table = jax.ShapeDtypeStruct((50000, 64), np.float32)
+
+    def temporaries():
+        return jax.jit(function).lower(table, IDS).compile().memory_analysis().temp_size_in_bytes
+
+    by_jax = temporaries()
+    with jaxext.enabled():
+        assert temporaries() < by_jax + 10**6
+
+
+def test_a_large_table_that_is_an_argument_is_read_where_it_lies():
+    with jaxext.enabled():
+        module = lowered(
+            lambda q, c: jax.ops.segment_sum(q[c], c % 16, 16), np.ones((50000, 8)), IDS
+        )
+    assert calls_in(module) == ["sparse_matmul"]

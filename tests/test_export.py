@@ -1,9 +1,11 @@
 import functools
+import pickle
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import stored_pickles
 import stored_program
 from support import ROOT, assert_same, run_script, values
 
@@ -113,3 +115,41 @@ def test_a_sharded_program_can_be_exported():
         function, platforms=["cpu"], disabled_checks=jaxext.export_checks()
     )(x)
     np.testing.assert_array_equal(jax.export.deserialize(exported.serialize()).call(x), function(x))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_plans_and_matrices_may_be_arguments_and_results(is_transposed):
+    a = jaxext.sparse_matrix(
+        (stored_pickles.DATA, (stored_pickles.ROWS, stored_pickles.COLS)), (4, 4)
+    )
+    arguments = a.T if is_transposed else a, jaxext.plan(stored_pickles.INDICES, 4), np.arange(4.0)
+    program = jax.jit(lambda a, plan, x: (jaxext.take(a @ x, plan, fill_value=0), a.conj()))
+    stored = jax.export.export(program, disabled_checks=jaxext.export_checks())(*arguments)
+    found, expected = (
+        jax.export.deserialize(stored.serialize()).call(*arguments),
+        program(*arguments),
+    )
+    assert_same(found, expected)
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+
+
+def test_stored_pickles_open_with_their_entries_in_the_order_of_their_day():
+    stored = (ROOT / "tests/data/objects_v1.pickle").read_bytes()
+    dense = np.zeros((3, 4), np.complex64)
+    dense[stored_pickles.ROWS, stored_pickles.COLS] = stored_pickles.DATA
+    x = np.arange(4, dtype=np.float32)
+    for a, transposed, plan, in_range in (
+        old := pickle.loads(stored),
+        pickle.loads(pickle.dumps(old)),
+    ):
+        assert a.data.tolist() == [3j, 7, 5, 2, 11] and transposed.data.tolist() == [
+            2,
+            7,
+            5,
+            11,
+            3j,
+        ]
+        assert transposed.rows.tolist() == [0, 1, 1, 2, 3]
+        assert_same((a @ x, transposed.with_data(transposed.data).todense()), (dense @ x, dense.T))
+        assert jaxext.scatter_add(x, plan, 1).tolist() == [1, 1, 5, 4]
+        assert jaxext.segment_sum(np.ones(5), in_range).tolist() == [2, 1, 2, 0]

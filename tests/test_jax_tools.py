@@ -50,7 +50,9 @@ NEVER_OUT_OF_RANGE = {
     "trace": lambda x, i: jaxext.trace(x.reshape(2, 3), i[1]),
     "partial_trace": lambda x, i: jaxext.partial_trace(x[:, None] * x[None], (2, 3), 0),
     "max": lambda x, i: jaxext.max(x.reshape(2, 3), 1),
-    "matrix": lambda x, i: jaxext.sparse_matrix((TAPS[0][:, 0], (PAIR, [8, 1])), (2, 6)) @ x,
+    "matrix": lambda x, i: (
+        jaxext.sparse_matrix((TAPS[0][:, 0], (PAIR, [8, 1])), (2, 6), padded=True) @ x
+    ),
 }
 
 

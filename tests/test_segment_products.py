@@ -78,6 +78,10 @@ def test_what_does_not_work_says_what_to_use():
         ([2, 5, 3], [15, 6, 10]),
         ([0, 0, 3], [0, 0, 0]),
         ([0], [1]),
+        ([np.inf, 2, 3], [6, np.inf, np.inf]),
+        ([np.inf, -np.inf, -3], [np.inf, -np.inf, -np.inf]),
+        ([0, np.inf], [np.inf, 0]),
+        ([0, 1e30, 1e30], [np.inf, 0, 0]),
         ([2.0**-100, 2.0**-100], [2.0**-100, 2.0**-100]),  # The product underflows.
     ],
 )
@@ -86,6 +90,39 @@ def test_gradient(factors, gradient):
         return jaxext.segment_prod(x, [0] * len(factors))[0]
 
     assert jax.grad(product)(np.float32(factors)).tolist() == gradient
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize(
+    "factors",
+    [
+        [1e-25, 1e20, 1e20, 1e-10],
+        [1e30, 1e30, 1e-30, -1e-30, 3],
+        [0, 1e30, 1e30],
+        [1e-30, 1e-30, 0, 1e35],
+        [1.3] * 600 + [-1 / 1.3] * 600,
+        [0.999] * 5000,
+    ],
+    ids=len,
+)
+def test_a_gradient_that_is_in_range_is_found(factors, dtype):
+    x = np.array(factors, np.float32)
+    with np.errstate(over="ignore"):
+        exact = np.float32([np.delete(x, i).astype(float).prod() for i in range(len(x))])
+    for product in (
+        lambda x: jaxext.segment_prod(x, [0] * len(x))[0],
+        lambda x: jaxext.at(x[:1])[[0] * (len(x) - 1)].multiply(x[1:])[0],
+    ):
+        found = jax.grad(product, holomorphic=dtype == "complex64")(x.astype(dtype))
+        np.testing.assert_allclose(found.real[np.isfinite(exact)], exact[np.isfinite(exact)], 3e-4)
+        assert not np.isfinite(found[np.isinf(exact)]).any()
+
+
+def test_second_derivatives_near_the_ends_of_the_range():
+    x, ids = np.float32([1e-25, 1e20, 1e15, 1e-10, 0]), np.zeros(5, int)
+    found = jax.hessian(lambda x: jaxext.segment_prod(x, ids, 1)[0])(x)
+    exact = jax.hessian(jnp.prod)(x.astype(float))
+    np.testing.assert_allclose(found, exact, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])

@@ -81,3 +81,12 @@ def test_a_gpu_orders_the_ids_once_for_the_value_and_the_gradient(function):
     scatters = re.findall(r"jaxext_cuda_scatter_v1.*", module)
     assert module.count("stablehlo.sort") == 1 and len(scatters) >= 2
     assert all(call.count("tensor<999xui32>") == 2 for call in scatters)
+
+
+@pytest.mark.parametrize(
+    ("data", "weights"), [([1, np.inf], [0, 1]), ([np.inf, -np.inf, np.inf], [0.5, 0, 0.5])]
+)
+def test_the_gradient_of_logsumexp_is_the_softmax_at_infinity_too(data, weights):
+    data, ids = jnp.array(data), [0] * len(data)
+    gradient = jax.grad(lambda x: jaxext.segment_logsumexp(x, ids)[0])(data)
+    assert gradient.tolist() == jaxext.segment_softmax(data, ids).tolist() == weights

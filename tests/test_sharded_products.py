@@ -72,7 +72,7 @@ def test_inside_shard_map():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("height", [8, 7, 2])
 def test_a_matrix_split_by_rows(height, kind):
-    whole = jaxext.sparse_matrix((normal(random, (800,)), (ROWS, COLS)), (height, 8))
+    whole = jaxext.sparse_matrix((normal(random, (800,)), (ROWS, COLS)), (height, 8), padded=True)
     split = whole.split_rows(NamedSharding(mesh_of(kind), P("d")))
     for leaf in jax.tree.leaves(split):
         assert leaf.addressable_data(0).shape[0] == 1 and leaf.shape[1] < 300

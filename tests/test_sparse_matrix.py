@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +24,7 @@ SHAPE = 6, 9
 ROWS, COLS = random.choice([0, 2, 2, 2, 5], 400), random.integers(9, size=400)
 DATA = values(random, (400,), "complex128")
 COO = scipy.sparse.coo_array((DATA, (ROWS, COLS)), SHAPE)
+CSR = COO.copy().tocsr()
 DENSE, X = COO.toarray(), values(random, (9, 3), "complex128")
 
 FORMS = {
@@ -36,6 +39,10 @@ FORMS = {
         (np.r_[np.nan, DATA, np.inf], (np.r_[-1, ROWS, 0], np.r_[0, COLS, 2**40])),
         SHAPE,
     ],
+    "BCOO from the end": lambda: [sparse.BCOO((DATA, np.c_[ROWS - 6, COLS - 9]), shape=SHAPE)],
+    "BCSR from the end": lambda: [
+        sparse.BCSR((CSR.data, CSR.indices - 9, CSR.indptr), shape=SHAPE)
+    ],
     "BCOO": lambda: [sparse.BCOO.fromdense(DENSE, nse=40)],
     "BCSR": lambda: [sparse.BCSR.fromdense(DENSE, nse=40)],
     "SparseMatrix": lambda: [jaxext.sparse_matrix(COO.T).T],
@@ -44,16 +51,93 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_format(form):
-    a = jaxext.sparse_matrix(*FORMS[form]())
-    assert (a.shape, a.dtype) == (SHAPE, DATA.dtype) and (np.diff(a.rows) >= 0).all()
+    a = jaxext.sparse_matrix(*FORMS[form](), padded=form == "padded")
+    assert (a.shape, a.dtype) == (SHAPE, DATA.dtype)
     assert_same((a.todense(), a @ X, a.T @ X[:6]), (DENSE, DENSE @ X, DENSE.T @ X[:6]))
 
 
-@pytest.mark.parametrize("form", ["BCOO", "BCSR", "triplets"])
+@pytest.mark.parametrize("form", ["BCOO", "BCSR", "BCOO from the end", "triplets"])
 def test_a_matrix_can_be_made_while_tracing(form):
     given, *shape = FORMS[form]()
     a = jax.jit(lambda given: jaxext.sparse_matrix(given, *shape))(given)
-    assert_same(a, jaxext.sparse_matrix(given, *shape))
+    eager = jaxext.sparse_matrix(given, *shape)
+    assert_same(*((each.data, each.rows, each.cols, each @ X) for each in (a, eager)))
+
+
+@pytest.mark.parametrize("form", ["coo", "csr", "csc", "BCOO", "BCSR"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_entries_keep_the_callers_order(form, is_transposed):
+    (given,) = FORMS[form]()
+    a = jaxext.sparse_matrix(given)
+    a, dense = (a.T, DENSE.T) if is_transposed else (a, DENSE)
+    assert_same(
+        (a.data, a.with_data(2 * given.data).todense()), (np.asarray(given.data), 2 * dense)
+    )
+    rebuilt = jaxext.sparse_matrix((given.data, (a.rows, a.cols)), a.shape, padded=True)
+    assert_same(rebuilt.todense(), dense)
+
+
+def test_csr_stores_no_permutation():
+    stored = sum(x.nbytes for x in jax.tree.leaves(jaxext.sparse_matrix(CSR)))
+    assert stored == CSR.data.nbytes + 16 * CSR.nnz + 4 * (sum(SHAPE) + 2)
+
+
+def filtered_grad(function):
+    """As Equinox's, whose gradient has None for each array of integers."""
+
+    def gradient(tree):
+        leaves, structure = jax.tree.flatten(tree)
+        found = jax.tree.leaves(jax.grad(function, allow_int=True)(tree))
+        pairs = zip(found, leaves, strict=True)
+        return structure.unflatten(g if x.dtype.kind == "f" else None for g, x in pairs)
+
+    return gradient
+
+
+@pytest.mark.parametrize("grad", [filtered_grad, functools.partial(jax.grad, allow_int=True)])
+def test_a_gradients_data_lines_up_or_names_with_data(grad):
+    def function(a):
+        return (a @ jnp.array([1.0, 10])) @ jnp.array([1.0, 100])
+
+    a = jaxext.sparse_matrix(([1.0, 2, 3], ([0, 0, 1], [0, 1, 0])), (2, 2))
+    assert grad(function)(a).data.tolist() == [1, 10, 100]
+    assert grad(function)(a.T).data.tolist() == [1, 100, 10]
+    unsorted = jaxext.sparse_matrix(([1.0, 2, 3], ([1, 0, 0], [0, 1, 0])), (2, 2))
+    with pytest.raises(TypeError, match="with_data"):
+        _ = grad(function)(unsorted).data
+    by_data = jax.grad(lambda data: function(unsorted.with_data(data)))
+    assert by_data(unsorted.data).tolist() == [100, 10, 1]
+
+
+@pytest.mark.parametrize("convert", [list, np.array, jnp.array])
+def test_triplets_out_of_range_are_padding_only_if_asked(convert):
+    for rows, cols, message in [
+        ([1, 2], [1, 1], r"rows\[1\] is 2"),
+        ([0, 1], [-1, 1], r"cols\[0\] is -1"),
+    ]:
+        triplets = [1.0, 1.0], (convert(rows), convert(cols))
+        with pytest.raises(ValueError, match=f"{message}.*padded=True"):
+            jaxext.sparse_matrix(triplets, (2, 2))
+        assert jaxext.sparse_matrix(triplets, (2, 2), padded=True).todense().tolist() == [
+            [0, 0],
+            [0, 1],
+        ]
+
+
+@pytest.mark.parametrize("data", [[3 * 10**9], np.array([3 * 10**9])])
+def test_an_entry_that_would_wrap_is_refused(data):
+    with jax.enable_x64(False), pytest.raises(ValueError, match="does not fit"):
+        jaxext.sparse_matrix((data, ([0], [0])), (1, 1))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_vmap_reads_a_few_rows_of_a_wide_matrix(is_transposed):
+    dense = np.zeros((4, 50))
+    dense[[3, 0, 0, 2], [7, 40, 2, 7]] = 1, 2, 3, 4
+    a = jaxext.sparse_matrix(scipy.sparse.csr_array(dense.T if is_transposed else dense))
+    a, x = a.T if is_transposed else a, values(random, (50, 2))
+    found = jax.vmap(lambda scale: a.with_data(scale * a.data) @ x)(jnp.array([1.0, 3.0]))
+    assert_same(found, np.stack([dense @ x, 3 * dense @ x]))
 
 
 @pytest.mark.parametrize("shape", [(4, 3), (0, 3), (4, 0)])
@@ -77,11 +161,10 @@ def test_its_entries_give_its_bits_and_its_gradients(is_transposed):
     a = jaxext.sparse_matrix((normal(random, (400,), "float32"), (ROWS, COLS)), SHAPE)
     a = a.T if is_transposed else a
     x, n = normal(random, (a.shape[1], 2), "float32"), a.shape[0]
-    assert (np.diff(a.rows) >= 0).all()
     assert_same(a.with_data(2 * a.data).data, 2 * a.data)
     y, pullback = jax.vjp(lambda data, x: a.with_data(data) @ x, a.data, x)
     z, expected = jax.vjp(lambda w, x: jaxext.sparse_matmul(w, a.rows, a.cols, x, n), a.data, x)
-    assert_bits(y, z)
+    assert_close(y, z, 1e-4) if is_transposed else assert_bits(y, z)
     assert_bits(pullback(y)[0], expected(y)[0])
     assert_close(pullback(y)[1], expected(y)[1], 1e-4)
     whole = jax.grad(lambda a: (a @ x * y).sum(), allow_int=True)(a)
@@ -130,6 +213,8 @@ def test_conjugate_gradients_and_their_derivative():
             "n_batch=1",
         ),
         (lambda a: a @ X[:6], ValueError, r"\(6, 9\) @ \(6, 3\) do not fit"),
+        (lambda a: a @ sparse.BCOO.fromdense(X), TypeError, "must be dense"),
+        (lambda a: COO.T @ a, TypeError, "must be dense"),
         (lambda a: X @ a, ValueError, r"\(9, 3\) @ \(6, 9\) do not fit"),
         (lambda a: a.with_data(DATA[1:]), ValueError, r"shape \(400,\)"),
     ],

@@ -9,15 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import concrete_or_error
 
+from jaxext._arguments.host import check_dense, check_fits, snapshot
+
 _MULTIPLIED = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
 
 def as_array(x: Any, name: str) -> Any:
     """Leaves NumPy arrays on the host, as `jit` moves them faster."""
-    if isinstance(x, jax.Array) or (type(x) is np.ndarray and x.dtype.kind in "biufc"):
+    if isinstance(x, jax.Array):
         return x
+    if isinstance(x, np.ndarray | np.generic) and not isinstance(x, np.ma.MaskedArray):
+        check_fits(x := snapshot(np.asarray(x)), name)
+        if x.dtype.kind in "biufc":
+            return x
+    check_dense(x, name)
     try:
         return jnp.asarray(x)
+    except OverflowError as error:
+        raise ValueError(f"{name} has an integer that does not fit its dtype: {error}") from None
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"{name} must be an array, a number or a nested list of numbers, "
@@ -52,15 +61,25 @@ def as_size(size: Any, name: str) -> int:
 def in_one_precision(operation: str, **arrays: jax.Array) -> list[jax.Array]:
     """As JAX would promote them to be multiplied, but a real array stays real."""
     is_plain = not any(jnp.issubdtype(x.dtype, jax.dtypes.extended) for x in arrays.values())
-    dtype = jnp.result_type(*arrays.values()) if is_plain else None
+    # Parts are promoted, as strict promotion would refuse real weights for complex values.
+    dtype = jnp.result_type(*map(_part_type, arrays.values())) if is_plain else None
     if dtype is None or dtype.name not in _MULTIPLIED:
         given = " and ".join(f"{name} of dtype {x.dtype}" for name, x in arrays.items())
         raise TypeError(
             f"there is no {operation} for {given}. Cast to one of {', '.join(_MULTIPLIED)}."
         )
+    if dtype.itemsize < 4 and any(x.dtype.kind == "c" for x in arrays.values()):
+        dtype = np.dtype(np.float32)  # There is no complex half.
     return [
-        x.astype(dtype if x.dtype.kind == "c" else jnp.finfo(dtype).dtype) for x in arrays.values()
+        x.astype(np.result_type(dtype, np.complex64) if x.dtype.kind == "c" else dtype)
+        for x in arrays.values()
     ]
+
+
+def _part_type(x: jax.Array) -> Any:
+    if x.dtype.kind != "c":
+        return x
+    return 1.0 if jax.typeof(x).weak_type else jnp.finfo(x.dtype).dtype
 
 
 def fill_bytes(fill_value: Any, dtype: Any) -> bytes:
@@ -78,13 +97,21 @@ def fill_bytes(fill_value: Any, dtype: Any) -> bytes:
         raise TypeError(
             "fill_value must be known while tracing. Apply a traced one with jnp.where."
         )
+    check_dense(fill_value, "fill_value")
     value = np.asarray(fill_value)
     if value.ndim or value.dtype.kind in "SUO":
         raise ValueError(f"fill_value must be a single number, but got {fill_value!r}")
     return value.astype(dtype).tobytes()
 
 
-def with_out_sharding(function: Callable[..., jax.Array], out_sharding: Any) -> Any:
+def on_whole_arrays(function: Callable[..., Any], *arrays: Any) -> Any:
+    """For steps such as a sort, which refuse explicit sharding. The results are replicated."""
+    meshes = (jax.typeof(x).sharding.mesh for x in arrays)
+    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    return with_out_sharding(function, mesh and jax.NamedSharding(mesh, jax.P()))(*arrays)
+
+
+def with_out_sharding(function: Callable[..., Any], out_sharding: Any) -> Any:
     """Lets XLA choose the shardings inside `function`, and gives its result `out_sharding`."""
     if out_sharding is None:
         return function

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxext._arguments.host import check_dense, snapshot
 from jaxext._primitives.indexing import held
 
 _INT32 = np.iinfo(np.int32)
@@ -21,12 +22,13 @@ def read_indices(indices: Any, name: str) -> Any:
     if isinstance(indices, jax.Array):
         return indices
     if not isinstance(indices, np.ndarray | np.generic):
+        check_dense(indices, name)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(indices)):
             return jnp.asarray(indices)
         if jax.export.is_symbolic_dim(indices):
             return jnp.asarray(indices)
         indices = _from_python(indices, name)
-    return np.asarray(indices)
+    return snapshot(np.asarray(indices))
 
 
 def fit_indices(indices: Any, n: int | None, name: str) -> Any:

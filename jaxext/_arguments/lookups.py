@@ -34,7 +34,6 @@ def pack_for_jit(indices: Any, n: int, rule: Rule, name: str = "indices") -> Any
     indices = parse_indices(indices, n, name)
     is_table = isinstance(indices, np.ndarray) and indices.dtype.kind in "iu" and indices.size > 1
     if is_table and _compat.tracing.is_staging():
-        indices = indices.copy()  # The caller may change theirs before the program is lowered.
         return _Constant(indices, KnownIndices(indices))
     return indices
 

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from jaxext._arguments.arrays import on_whole_arrays
 from jaxext._arguments.indices import at_least_32_bits, check_integers, parse_indices
 from jaxext._arguments.modes import DROP, WRAP_THEN_DROP
 from jaxext._primitives import Rule
 from jaxext._primitives.custom_calls import MAX_CUDA_BINS, MAX_CUDA_UPDATES
-from jaxext._primitives.order import Order, order_on_host
+from jaxext._primitives.order import Order, order_on_host, sorted_with_positions
 
 
 @jax.tree_util.register_dataclass
@@ -67,15 +67,16 @@ def plan(indices: Any, n: int, *, in_range: bool = False) -> Plan:
     >>> jaxext.segment_sum([3, 4, 5], jaxext.plan([1, 0, 1], 2)).tolist()
     [4, 8]
     """
-    n = operator.index(n)
-    if not 0 <= n <= MAX_CUDA_BINS:
+    is_symbolic = jax.export.is_symbolic_dim(n)
+    if not is_symbolic and not 0 <= (n := operator.index(n)) <= MAX_CUDA_BINS:
         raise ValueError(f"n must be between 0 and {MAX_CUDA_BINS}, but got {n}")
     indices = parse_indices(indices.indices if isinstance(indices, Plan) else indices, n)
     check_integers(indices, "indices")
-    if indices.size > MAX_CUDA_UPDATES:
+    if isinstance(indices.size, int) and indices.size > MAX_CUDA_UPDATES:
         raise ValueError(f"a plan holds at most {MAX_CUDA_UPDATES} indices, not {indices.size}")
     rule = None if in_range else WRAP_THEN_DROP.write
-    if not is_readable(indices):
+    if is_symbolic or not is_readable(indices):
+        indices = jnp.asarray(indices)
         segment_order = order_on_device(indices, n, DROP.write)
         if rule is None:
             return Plan(indices, *segment_order, n, None)
@@ -99,5 +100,9 @@ def is_readable(indices: Any) -> bool:
 
 def order_on_device(indices: jax.Array, n: int, rule: Rule) -> Order:
     """XLA removes this sort from a program that does not read its result."""
-    bins = rule.bins(at_least_32_bits(indices).ravel(), n, jnp).astype(np.uint32)
-    return Order(*lax.sort_key_val(bins, lax.iota(np.uint32, bins.size)))
+
+    def sort(indices: jax.Array) -> Order:
+        bins = rule.bins(at_least_32_bits(indices).ravel(), n, jnp).astype(np.uint32)
+        return sorted_with_positions(bins)
+
+    return on_whole_arrays(sort, indices)

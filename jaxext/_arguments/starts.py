@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxext._arguments.indices import at_least_32_bits, check_integers, parse_indices
 from jaxext._primitives import OutOfRange
@@ -67,7 +68,8 @@ def as_windows(starts: jax.Array, shape: tuple[int, ...], size: Any, mode: OutOf
             raise ValueError(f"windows and their grid have at most {MAX_SIDE} cells along an axis")
     starts = at_least_32_bits(held(starts))
     if starts.dtype != np.int32 and mode == OutOfRange.MODULO:
-        starts %= jnp.maximum(jnp.array(cells), 1).astype(starts.dtype)
+        sides = jnp.maximum(jnp.array(cells), 1).astype(starts.dtype)
+        starts %= lax.broadcast_to_rank(sides, starts.ndim)
     elif starts.dtype != np.int32:
         starts = jnp.clip(starts, -MAX_SIDE * (starts.dtype.kind == "i"), MAX_SIDE)
     return Windows(starts.astype(np.int32), Framing(mode))

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from jax._src.export._export import _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE
 from jax._src.interpreters.mlir import (
     _lowerings,
     _platform_specific_lowerings,
@@ -15,7 +16,17 @@ from jax.extend.core import Primitive
 
 from jaxext._compat.lowering import set_lowering
 
-__all__ = ["replaced_lowering", "reshard_p"]
+__all__ = ["exportable", "replaced_lowering", "reshard_p"]
+
+
+@contextlib.contextmanager
+def exportable(targets: Sequence[str]) -> Iterator[None]:
+    """Lets `jax.export` store these custom calls with no `disabled_checks`."""
+    _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.update(targets)
+    try:
+        yield
+    finally:
+        _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.difference_update(targets)
 
 
 @contextlib.contextmanager

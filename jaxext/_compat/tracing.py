@@ -5,8 +5,9 @@ from typing import Any
 import jax
 from jax._src.array import ArrayImpl
 from jax._src.core import auto_insert_reshard, trace_ctx, unsafe_get_trace_stack
+from jax._src.interpreters.ad import LinearizeTrace
 from jax._src.interpreters.batching import matchaxis
-from jax._src.interpreters.partial_eval import DynamicJaxprTrace
+from jax._src.interpreters.partial_eval import DynamicJaxprTrace, JaxprTrace
 
 ConcreteArray = ArrayImpl
 
@@ -24,5 +25,13 @@ def place_mapped_axis(axis_data: Any, x: jax.Array, source: int | None, to: int)
 
 def is_staging() -> bool:
     """Whether a program is being built, by `jit` or `scan` say, rather than run."""
-    traces = unsafe_get_trace_stack(trace_ctx.trace)
-    return any(isinstance(trace, DynamicJaxprTrace) for trace in traces)
+    return _is_inside(DynamicJaxprTrace)
+
+
+def is_deferring() -> bool:
+    """Whether some of this runs only later: a program, or a gradient's backward pass."""
+    return _is_inside(DynamicJaxprTrace | LinearizeTrace | JaxprTrace)
+
+
+def _is_inside(kind: Any) -> bool:
+    return any(isinstance(trace, kind) for trace in unsafe_get_trace_stack(trace_ctx.trace))

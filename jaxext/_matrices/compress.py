@@ -10,7 +10,10 @@ import numpy as np
 from jaxext._arguments.indices import at_least_32_bits
 from jaxext._arguments.modes import DROP
 from jaxext._primitives import Indexing, Lookup, Op, bin_sum, gather, scatter
+from jaxext._primitives.order import order_on_host, sorted_with_positions
 from jaxext._primitives.pattern import PADDING, Compressed, Pattern, Side
+
+_PERMUTING = Indexing(0, DROP, unique=True)
 
 
 def compress(rows: Any, cols: Any, shape: tuple[int, int], xp: ModuleType) -> tuple[Pattern, Any]:
@@ -31,16 +34,16 @@ def compress(rows: Any, cols: Any, shape: tuple[int, int], xp: ModuleType) -> tu
 def permuted(x: Any, positions: Any) -> Any:
     if isinstance(x, np.ndarray) and isinstance(positions, np.ndarray):
         return x[positions]
-    return gather(jnp.asarray(x), Lookup(positions, Indexing(0, DROP, unique=True)))
+    return gather(jnp.asarray(x), Lookup(positions, _PERMUTING))
 
 
 def unpermuted(x: jax.Array, positions: Any) -> jax.Array:
-    return scatter(Op.SET, jnp.zeros_like(x), x, Lookup(positions, Indexing(0, DROP, unique=True)))
+    return scatter(Op.SET, jnp.zeros_like(x), x, Lookup(positions, _PERMUTING))
 
 
 def _order(bins: Any, n: int, xp: ModuleType) -> Any:
-    # NumPy sorts keys of 16 bits by radix, in linear time.
-    return xp.argsort(bins.astype(np.min_scalar_type(n)), stable=True).astype(np.uint32)
+    order = order_on_host(bins, n, PADDING) if xp is np else sorted_with_positions(bins)
+    return order.positions
 
 
 def _starts(bins: Any, n: int, xp: ModuleType) -> Any:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxext import _compat
-from jaxext._arguments.arrays import as_array
+from jaxext._arguments.arrays import as_array, on_whole_arrays
 from jaxext._arguments.plans import is_readable
 from jaxext._arguments.sparse_formats import as_triplets
 from jaxext._matrices.compress import compress, permuted, unpermuted
@@ -20,24 +20,34 @@ from jaxext._ops.products import multiply
 from jaxext._primitives.pattern import Pattern
 
 
-def sparse_matrix(a: Any, shape: tuple[int, int] | None = None) -> "SparseMatrix":
+def sparse_matrix(
+    a: Any, shape: tuple[int, int] | None = None, *, padded: bool = False
+) -> "SparseMatrix":
     """Sorts a matrix's entries once, so that no product or gradient has to.
 
     Args:
         a: a SciPy sparse matrix in any format, a BCOO, a BCSR, or `(data, (rows, cols))`, each
-            `(m,)`. Duplicates add up. An entry out of range is padding.
+            `(m,)`. Duplicates add up.
         shape: `(rows, columns)`, which only triplets need.
+        padded: whether triplets that are out of range, or negative, are to be left out. Otherwise
+            they are an error, unless they are traced and so cannot be checked.
 
     >>> a = jaxext.sparse_matrix(([2.0, 3.0], ([1, 0], [0, 1])), (2, 2))
     >>> (a @ jnp.array([1.0, 10.0])).tolist()
     [30.0, 2.0]
     """
-    data, rows, cols, shape = as_triplets(a, shape)
-    xp = np if is_readable(rows) and is_readable(cols) else jnp
-    pattern, order = compress(rows, cols, shape, xp)
+    data, rows, cols, shape = as_triplets(a, shape, padded)
+    if not (is_readable(rows) and is_readable(cols) and all(isinstance(n, int) for n in shape)):
+        in_program = functools.partial(compress, shape=shape, xp=jnp)
+        pattern, sources = on_whole_arrays(in_program, rows, cols)
+        return SparseMatrix(permuted(data, sources), pattern, shape, sources, True)
+    pattern, sources = compress(np.asarray(rows), np.asarray(cols), shape, np)
+    is_reordered = bool((sources[1:] < sources[:-1]).any())
     with jax.ensure_compile_time_eval():
-        pattern = jax.tree.map(jnp.asarray, pattern)
-        return SparseMatrix(jnp.asarray(permuted(data, order)), pattern, shape)
+        values = permuted(data, sources) if is_reordered else data
+        kept = values, pattern, sources if is_reordered else None
+        values, pattern, sources = jax.tree.map(jnp.asarray, kept)
+    return SparseMatrix(values, pattern, shape, sources, is_reordered)
 
 
 @jax.tree_util.register_dataclass
@@ -45,18 +55,28 @@ def sparse_matrix(a: Any, shape: tuple[int, int] | None = None) -> "SparseMatrix
 class SparseMatrix(Operator):
     """What `sparse_matrix` returns: a pytree that multiplies dense arrays with `@`, on either side.
 
-    `data`, `rows` and `cols` are its `(m,)` entries, stably sorted by row. To differentiate by
-    `data`, use `with_data`.
+    `data`, `rows` and `cols` are its `(m,)` entries, in the order in which they were given. To
+    differentiate by `data`, use `with_data`.
 
     >>> a = jaxext.sparse_matrix(([2.0, 3.0], ([1, 0], [0, 1])), (2, 2))
     >>> jax.grad(lambda data: (a.with_data(data) @ jnp.array([1.0, 10.0])).sum())(a.data).tolist()
-    [10.0, 1.0]
+    [1.0, 10.0]
     """
 
-    # A transpose shares both, so its entries lie in the order of its columns.
+    # These two are sorted by row. A transpose shares both, so there they are sorted by column.
     _values: jax.Array
     _pattern: Pattern
     shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
+    _sources: Any = None  # Which given entry each of those is, if that is another order.
+    # A gradient has no integers, so it can tell only by this.
+    _is_reordered: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        # In a pickle from the first release, a transpose's data is in the order of its own rows.
+        if "_sources" not in state and self._positions is not None:
+            sources = jnp.asarray(np.argsort(self._positions).astype(np.uint32))
+            self.__dict__.update(_sources=sources, _is_reordered=True)
 
     @property
     def dtype(self) -> np.dtype:
@@ -64,26 +84,26 @@ class SparseMatrix(Operator):
 
     @property
     def data(self) -> jax.Array:
-        return self._by_row(self._values)
+        return self._as_given(self._values)
 
     @property
     def rows(self) -> jax.Array:
-        return self._by_row(self._pattern.rows.indices)
+        return self._as_given(self._pattern.rows.indices)
 
     @property
     def cols(self) -> jax.Array:
-        return self._by_row(self._pattern.cols.indices)
+        return self._as_given(self._pattern.cols.indices)
 
     @property
     def T(self) -> "SparseMatrix":
-        return SparseMatrix(self._values, self._pattern.transposed, self.shape[::-1])
+        return dataclasses.replace(self, _pattern=self._pattern.transposed, shape=self.shape[::-1])
 
     def with_data(self, data: Any) -> "SparseMatrix":
         """The same entries with other values, `(m,)`, in the order of `data`."""
         data = jnp.asarray(as_array(data, "data"))
         if data.shape != self._values.shape:
             raise ValueError(f"data must have shape {self._values.shape}, but has {data.shape}")
-        values = data if self._positions is None else unpermuted(data, self._positions)
+        values = permuted(data, self._checked_sources()) if self._is_reordered else data
         return dataclasses.replace(self, _values=values)
 
     def conj(self) -> "SparseMatrix":
@@ -100,15 +120,25 @@ class SparseMatrix(Operator):
         `sharding` is that of a product's first axis, such as `NamedSharding(mesh, P("d"))`. With
         several processes, each passes the whole matrix.
         """
-        return split_rows(self, sharding)
+        entries = self._values, self._pattern.rows.indices, self._pattern.cols.indices
+        return split_rows(entries, self._positions, self.shape, sharding)
 
     @property
     def _positions(self) -> Any:
         assert self._pattern.rows.compressed
         return self._pattern.rows.compressed.positions
 
-    def _by_row(self, x: jax.Array) -> jax.Array:
-        return x if self._positions is None else permuted(x, self._positions)
+    def _as_given(self, x: jax.Array) -> jax.Array:
+        return unpermuted(x, self._checked_sources()) if self._is_reordered else x
+
+    def _checked_sources(self) -> jax.Array:
+        if not jnp.issubdtype(getattr(self._sources, "dtype", bool), jnp.integer):
+            raise TypeError(
+                "this SparseMatrix has lost its indices, as a gradient does, and so the order of "
+                "its entries. Differentiate through with_data: "
+                "jax.grad(lambda data: f(a.with_data(data)))(a.data)"
+            )
+        return self._sources
 
     @functools.partial(jax.jit, inline=_compat.tracing.INLINE)
     def _times(self, x: jax.Array) -> jax.Array:

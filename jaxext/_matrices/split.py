@@ -26,7 +26,7 @@ _STATIC = {"static": True}
 class SplitMatrix(Operator):
     """What `SparseMatrix.split_rows` returns. It has `@`, `T`, `conj()`, `data` and `with_data`.
 
-    `data` is `(blocks, most entries in a block)`: the matrix's own, cut by rows and padded.
+    `data` is `(blocks, most entries in a block)`: the matrix's own, sorted by row, cut and padded.
     """
 
     data: jax.Array
@@ -74,25 +74,29 @@ class SplitMatrix(Operator):
         return function(self.data, self._blocks, x)
 
 
-def split_rows(matrix: Any, sharding: jax.NamedSharding) -> SplitMatrix:
+def split_rows(
+    entries: Any, by_row: Any, shape: tuple[int, int], sharding: jax.NamedSharding
+) -> SplitMatrix:
+    """`entries` is data, rows and columns. `by_row` sorts them, or is None if they are sorted."""
     if not isinstance(sharding, jax.NamedSharding) or any(sharding.spec[1:]):
         raise TypeError(f"sharding must be a NamedSharding of the first axis alone, not {sharding}")
-    entries = matrix.data, matrix.rows, matrix.cols
     if not all(map(is_readable, entries)):
         raise TypeError("split_rows needs the whole matrix in each process, outside jit and grad")
-    data, rows, cols = map(np.asarray, entries)
+    data, rows, cols = (
+        np.asarray(x)[... if by_row is None else np.asarray(by_row)] for x in entries
+    )
     sharding = sharding.update(spec=jax.P(*sharding.spec[:1]))
     names = [name for entry in sharding.spec for name in mesh_axes_in(entry)]
     count = math.prod(sharding.mesh.shape[name] for name in names)
-    height = -(-matrix.shape[0] // count)
-    bounds = np.searchsorted(rows, np.minimum(np.arange(count + 1) * height, matrix.shape[0]))
+    height = -(-shape[0] // count)
+    bounds = np.searchsorted(rows, np.minimum(np.arange(count + 1) * height, shape[0]))
     most = np.diff(bounds).max()
 
     def block(number: int) -> tuple[np.ndarray, Pattern]:
         own = slice(bounds[number], bounds[number + 1])
         padding = (0, most - len(data[own]))
         own_rows = np.pad(rows[own] - number * height, padding, constant_values=-1)
-        pattern, _ = compress(own_rows, np.pad(cols[own], padding), (height, matrix.shape[1]), np)
+        pattern, _ = compress(own_rows, np.pad(cols[own], padding), (height, shape[1]), np)
         return np.pad(data[own], padding), pattern
 
     # Each process makes only the blocks of its own devices.
@@ -106,4 +110,4 @@ def split_rows(matrix: Any, sharding: jax.NamedSharding) -> SplitMatrix:
         )
 
     values, patterns = jax.tree.map(placed, *made.values())
-    return SplitMatrix(values, patterns, matrix.shape, sharding)
+    return SplitMatrix(values, patterns, shape, sharding)

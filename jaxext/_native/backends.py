@@ -36,6 +36,10 @@ def target(kernels: str, call: str) -> str:
     return f"jaxext_{kernels}_{call}_v1"
 
 
+def every_target() -> list[str]:
+    return [target(kernels, call) for kernels in ("cpu", "cuda") for call in _CALLS]
+
+
 def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
     """The `disabled_checks` that let `jax.export.export` accept jaxext's custom calls.
 
@@ -44,8 +48,7 @@ def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
     >>> export(x, indices).call(x, indices).tolist()
     [6]
     """
-    names = [target(kernels, call) for kernels in ("cpu", "cuda") for call in _CALLS]
-    return [jax.export.DisabledSafetyCheck.custom_call(name) for name in names]
+    return [jax.export.DisabledSafetyCheck.custom_call(name) for name in every_target()]
 
 
 def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:

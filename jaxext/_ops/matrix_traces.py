@@ -53,12 +53,20 @@ def _trace(a: jax.Array, offset: jax.Array, axis1: int, axis2: int, dtype: Any) 
         return a.sum((axis1, axis2), dtype)
     rows, columns = a.shape[axis1], a.shape[axis2]
     offset = jnp.clip(clamped_to_int32(offset, a.shape).astype(int), -rows, columns)
-    steps = jnp.arange(min(rows, columns))
+    steps = jnp.arange(jax.core.min_dim(rows, columns))
     down, across = steps + jnp.maximum(-offset, 0), steps + jnp.maximum(offset, 0)
     index: list[Any] = [slice(None)] * a.ndim
     index[axis1], index[axis2] = down, across
-    diagonal = at(a)[tuple(index)].get(mode="clip", wrap_negative_indices=False).astype(dtype)
     along = min(axis1, axis2) if abs(axis1 - axis2) == 1 else 0
+    sharding = jax.typeof(a).sharding
+    spec = [entry for axis, entry in enumerate(sharding.spec) if axis not in (axis1, axis2)]
+    spec.insert(along, None)
+    sharding = sharding.update(spec=jax.P(*spec)) if sharding.mesh.explicit_axes else None
+    diagonal = (
+        at(a)[tuple(index)]
+        .get(mode="clip", wrap_negative_indices=False, out_sharding=sharding)
+        .astype(dtype)
+    )
     # Steps past the end give +0, which changes no sum that began with +0.
     others = [axis for axis in range(diagonal.ndim) if axis != along]
     is_inside = lax.expand_dims((down < rows) & (across < columns), others)

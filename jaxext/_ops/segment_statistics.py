@@ -7,7 +7,9 @@ from jax import lax
 
 from jaxext._arguments.plans import order_on_device
 from jaxext._primitives import Lookup, Op, bin_sum, gather, scatter
+from jaxext._primitives.derivatives import sharded_as
 from jaxext._primitives.dtypes import summing_dtype
+from jaxext._primitives.own_derivative import with_derivative
 
 
 def mean(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
@@ -31,7 +33,7 @@ def softmax(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     powers, _ = _exponentials(terms, lookup, n)
     sums = bin_sum(powers, lookup, (n,))
     divisors = gather(jnp.where(sums == 0, 1, sums), lookup, np.ones((), sums.dtype).tobytes())
-    return (powers / divisors).astype(dtype)
+    return (powers / sharded_as(divisors, jax.typeof(powers))).astype(dtype)
 
 
 def _prepared(data: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, Lookup, np.dtype]:
@@ -50,6 +52,13 @@ def _exponentials(terms: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, 
     shape = lookup.indexing.operand_of(terms.shape, lookup.indices.ndim, [n])
     shift = scatter(Op.MAX, jnp.full(shape, -np.inf, real.dtype), real, lookup)
     own_shift = gather(shift, lookup, np.array(-np.inf, real.dtype).tobytes())
-    # Selecting, not subtracting, keeps inf - inf and the NaNs of padding out of the gradient too.
-    shifted = jnp.where(real == np.inf, 0, terms - own_shift.astype(terms.dtype))
+    own_shift = sharded_as(own_shift, jax.typeof(real))
+    shifted = jnp.where(real == np.inf, _moving_zeros(terms.real), terms.real - own_shift)
+    shifted = lax.complex(shifted, terms.imag) if terms.dtype.kind == "c" else shifted
+    # Selecting keeps the NaNs of padding out of the gradient too.
     return jnp.exp(jnp.where(own_shift == -np.inf, -np.inf, shifted)), shift
+
+
+def _moving_zeros(x: jax.Array) -> jax.Array:
+    """`x - stop_gradient(x)`, even where that is inf - inf."""
+    return with_derivative(jnp.zeros_like, lambda x, tangent: (_moving_zeros(x), tangent), x)

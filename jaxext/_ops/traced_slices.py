@@ -72,8 +72,10 @@ def _as_bound(bound: Any, name: str) -> Any:
 
 
 def _as_fill(fill_value: Any) -> Any:
-    if np.ndim(fill_value):
-        raise ValueError(f"fill_value must be one number, but has shape {np.shape(fill_value)}")
+    if type(fill_value) in (int, float, complex):
+        return fill_value
+    if (fill_value := as_array(fill_value, "fill_value")).ndim:
+        raise ValueError(f"fill_value must be one number, but has shape {fill_value.shape}")
     return fill_value
 
 

@@ -1,6 +1,6 @@
 """vmap. The mapped axis joins one group of axes, and every array with that group gets it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,18 @@ def _batch(
 
     def place_in(layout: Layout) -> int:
         return _start(joined.group, layout, axes_of(layout)) + joined.number
+
+    def on_narrowed(narrow: Callable[[Call], Call], *arrays: jax.Array) -> jax.Array:
+        data, lookup, own = narrow(definition.unpack(arrays, params))
+        return definition.bind(data, lookup, **own)
+
+    # A large table must not be broadcast or transposed for the sake of a few of its rows.
+    for (argument, _), source in zip(definition.arguments(one), mapped, strict=True):
+        is_copied = joined.group in argument.layout and source != place_in(argument.layout)
+        if is_copied and argument.name in definition.sparsely_read(one):
+            if narrow := definition.narrowed(argument.name):
+                return jax.vmap(partial(on_narrowed, narrow), tuple(mapped))(*arrays), 0
+            joined = Axis(Group.BATCH, 0) if source == 0 else joined
 
     placed = [
         _compat.tracing.place_mapped_axis(axis_data, x, source, place_in(argument.layout))

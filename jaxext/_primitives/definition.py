@@ -182,6 +182,14 @@ class Definition(abc.ABC):
         """A cheaper call with the same bits, if the MLIR values show that there is one."""
         return None
 
+    def sparsely_read(self, call: Call) -> list[str]:
+        """The names of the data that are larger than what is read of them."""
+        return []
+
+    def narrowed(self, name: str) -> Callable[[Call], Call] | None:
+        """Makes an equal call in which that array is only what is read of it, if there is a way."""
+        return None
+
     def same_axes(self, call: Call) -> dict[Axis, Axis]:
         """Axes that are sharded as others are."""
         return {}

@@ -4,6 +4,7 @@ can take themselves: wrapping negative indices, and taking a column of `(m, 2)` 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jax.core import ShapedArray
 from jax.extend.mlir import ir
 
 from jaxext._primitives.indexing import Rule
@@ -26,7 +27,7 @@ def sources_of(sides: Sequence[tuple[Typed, Rule, Any]]) -> list[IndexSource]:
 
 
 def _typed(value: Any, like: Typed) -> Typed:
-    return Typed(value, like.aval.update(shape=shape_of(value), sharding=None))
+    return Typed(value, ShapedArray(shape_of(value), like.aval.dtype))
 
 
 def _before_reshaping(x: Typed) -> Typed:

@@ -76,12 +76,18 @@ def is_zero_constant(value: Any, through: Sequence[str] = SHAPING) -> bool:
     return any(f"dense<{each}>" in text for each in ("0", zero, f"({zero},{zero})"))
 
 
-def is_undonated_argument(ctx: Any, value: Any) -> bool:
-    """Whether a value is an argument of the whole program, which XLA may not overwrite."""
+def is_argument(ctx: Any, value: Any) -> bool:
+    """Whether a value is an argument of the whole program."""
     if not _compat.lowering.is_whole_program(ctx) or not isinstance(value, ir.BlockArgument):
         return False
     attributes = value.owner.owner.attributes
-    if "sym_name" not in attributes or attributes["sym_name"].value != "main":
+    return "sym_name" in attributes and attributes["sym_name"].value == "main"
+
+
+def is_undonated_argument(ctx: Any, value: Any) -> bool:
+    """Whether it is one that XLA may not overwrite."""
+    if not is_argument(ctx, value):
         return False
+    attributes = value.owner.owner.attributes
     marks = attributes["arg_attrs"][value.arg_number] if "arg_attrs" in attributes else ()
     return "tf.aliasing_output" not in marks and "jax.buffer_donor" not in marks

@@ -4,8 +4,11 @@ import hashlib
 import weakref
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+from jax import lax
 
+from jaxext import _compat
 from jaxext._primitives.indexing import Rule
 
 
@@ -20,6 +23,13 @@ def order_on_host(indices: np.ndarray, n: int, rule: Rule) -> Order:
     # NumPy sorts keys of 16 bits by radix, in linear time.
     positions = np.argsort(bins.astype(np.min_scalar_type(n)), kind="stable")
     return Order(bins[positions].astype(np.uint32), positions.astype(np.uint32))
+
+
+def sorted_with_positions(bins: jax.Array) -> Order:
+    """Along the last axis, in the program."""
+    positions = lax.broadcasted_iota(np.uint32, bins.shape, bins.ndim - 1)
+    # In `shard_map`, JAX would otherwise take the sorted positions to be the same on all devices.
+    return Order(*lax.sort_key_val(*_compat.tracing.match_varying_axes(bins, positions)))
 
 
 class KnownIndices:

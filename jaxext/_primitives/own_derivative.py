@@ -8,6 +8,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jaxext import _compat
 from jaxext._primitives import taylor
 from jaxext._primitives.indexing import held
 
@@ -19,32 +20,44 @@ _primitive = Primitive("jaxext_own_derivative")
 
 
 def with_derivative(
-    function: Callable[..., jax.Array], jvp: Jvp, x: jax.Array, *indices: Any
+    function: Callable[..., jax.Array], jvp: Jvp, x: Any, *indices: Any
 ) -> jax.Array:
-    """`function(x, *indices)`, whose derivative by `x` is taken from `jvp`."""
+    """`function(x, *indices)`, whose derivative by `x`, a pytree, is taken from `jvp`."""
     value = function(lax.stop_gradient(x), *jax.tree.map(held, indices))
-    arrays, tree = jax.tree.flatten(indices)
+    (data, data_tree), (arrays, tree) = jax.tree.flatten(x), jax.tree.flatten(indices)
 
-    def flat_jvp(x: jax.Array, tangent: jax.Array, *arrays: jax.Array) -> Any:
-        return jvp(x, tangent, *tree.unflatten(arrays))
+    def flat_jvp(data: Sequence[Any], tangents: Sequence[Any], arrays: Sequence[Any]) -> Any:
+        return jvp(*map(data_tree.unflatten, (data, tangents)), *tree.unflatten(arrays))
 
-    return _primitive.bind(value, x, *arrays, jvp=flat_jvp)
-
-
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], jvp: Jvp) -> Any:
-    _, x, *indices = primals
-    return jvp(x, ad.instantiate_zeros(tangents[1]), *indices)
+    return _primitive.bind(value, *data, *arrays, jvp=flat_jvp, count=len(data))
 
 
-def _batched(arrays: Sequence[Any], axes: Sequence[Any], jvp: Jvp) -> Any:
-    result_axis, x_axis, *others = axes
-    mapped = jax.vmap(jvp, (x_axis, x_axis, *others), result_axis)
-    return _primitive.bind(*arrays, jvp=mapped), result_axis
+def _split(arguments: Sequence[Any], count: int) -> tuple[list[Any], list[Any]]:
+    """Those for `x`, and those for the indices."""
+    return list(arguments[1 : 1 + count]), list(arguments[1 + count :])
 
 
-_primitive.def_impl(lambda value, *_, jvp: value)
-_primitive.def_abstract_eval(lambda value, *_, jvp: value)
-mlir.register_lowering(_primitive, lambda ctx, value, *_, jvp: [value])
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], jvp: Jvp, count: int) -> Any:
+    data, indices = _split(primals, count)
+    return jvp(data, list(map(ad.instantiate_zeros, _split(tangents, count)[0])), indices)
+
+
+def _batched(
+    axis_data: Any, arrays: Sequence[Any], axes: Sequence[Any], jvp: Jvp, count: int
+) -> Any:
+    if all(axis is None for axis in axes):
+        return _primitive.bind(*arrays, jvp=jvp, count=count), None
+    # The tangent may be mapped though the value is not.
+    axis = axes[0] or 0
+    value = _compat.tracing.place_mapped_axis(axis_data, arrays[0], axes[0], axis)
+    data_axes, index_axes = _split(axes, count)
+    mapped = jax.vmap(jvp, (data_axes, data_axes, index_axes), axis)
+    return _primitive.bind(value, *arrays[1:], jvp=mapped, count=count), axis
+
+
+_primitive.def_impl(lambda value, *_, **params: value)
+_primitive.def_abstract_eval(lambda value, *_, **params: value)
+mlir.register_lowering(_primitive, lambda ctx, value, *_, **params: [value])
 ad.primitive_jvps[_primitive] = _jvp
-batching.primitive_batchers[_primitive] = _batched
-taylor.set_rule(_primitive, lambda *_, jvp: False)
+batching.fancy_primitive_batchers[_primitive] = _batched
+taylor.set_rule(_primitive, lambda *_, **params: False)

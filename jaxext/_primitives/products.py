@@ -6,12 +6,13 @@ weights and dots  (*batch, m, *heads)
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxext._primitives import fallback, product_calls
 from jaxext._primitives.definition import (
@@ -27,9 +28,11 @@ from jaxext._primitives.definition import (
     Stray,
 )
 from jaxext._primitives.derivatives import multilinear_jvp
-from jaxext._primitives.indexing import Indexing, Lookup, Mode
+from jaxext._primitives.gathers import gather
+from jaxext._primitives.indexing import Indexing, Lookup, Mode, OutOfRange
 from jaxext._primitives.mlir_values import Typed
 from jaxext._primitives.pattern import Pattern, Side
+from jaxext._primitives.shapes import may_exceed
 from jaxext._primitives.shares import Share, summed_over_devices
 
 _BY_ROW: Layout = Group.BATCH, Group.BINS, Group.HEADS, Group.INNER
@@ -47,6 +50,26 @@ def sparse_matmul(weights: Any, pattern: Pattern, x: jax.Array, n: int) -> jax.A
 def sampled_dot(a: jax.Array, b: jax.Array, pattern: Pattern, real: bool = False) -> jax.Array:
     """`real` keeps only the real part of a complex result."""
     return SAMPLED_DOT.bind([a, b], pattern, real=real)
+
+
+def _with_a_column_for_each_entry(x: jax.Array, pattern: Pattern) -> tuple[jax.Array, Pattern]:
+    """The rows of `x` that the entries name, and the pattern that reads them from there."""
+    rows, cols, axis = pattern.rows, pattern.cols, pattern.batch_rank
+    # A matrix's padding is on purpose, so `checkify` must not see it dropped.
+    is_matrix = rows.compressed and not cols.reads_zeros
+    rule = cols.rule._replace(out_of_range=OutOfRange.CLIP) if is_matrix else cols.rule
+    indexing = Indexing(axis, Mode(rule, rule), axis, cols.sorted, known=cols.known)
+    m, n = cols.indices.shape[-1], x.shape[axis]
+    entries = lax.broadcasted_iota(np.int32, cols.indices.shape, axis)
+    if not cols.reads_zeros:
+        entries = jnp.where(cols.rule.bins(cols.indices, n, jnp) == n, m, entries)
+    if rows.compressed and rows.compressed.partners is not None:
+        partners = rows.compressed.positions
+        rows = dataclasses.replace(rows, compressed=rows.compressed._replace(partners=partners))
+    pattern = dataclasses.replace(
+        pattern, rows=rows, cols=Side(entries, reads_zeros=cols.reads_zeros)
+    )
+    return gather(x, Lookup(cols.indices, indexing, cols.order)), pattern
 
 
 class _Product(Definition):
@@ -94,6 +117,25 @@ class _Product(Definition):
             mask = side.rule.bins(side.indices, shape[axis], jnp) == shape[axis]
             found.append(Stray(mask, shape, axis, side.indices))
         return [] if pattern.rows.compressed or pattern.cols.compressed else found
+
+    def sparsely_read(self, call: Call) -> list[str]:
+        axis, m = call.lookup.batch_rank, call.lookup.rows.indices.shape[-1]
+        named = zip(self.data.items(), call.data, strict=True)
+        return [
+            name
+            for (name, layout), x in named
+            if layout != _BY_ENTRY and may_exceed(x.shape[axis], m)
+        ]
+
+    def narrowed(self, name: str) -> Callable[[Call], Call]:
+        number, by_row = list(self.data).index(name), self.data[name] == _BY_ROW
+
+        def narrow(call: Call) -> Call:
+            data, pattern = list(call.data), call.lookup.transposed if by_row else call.lookup
+            data[number], pattern = _with_a_column_for_each_entry(data[number], pattern)
+            return Call(tuple(data), pattern.transposed if by_row else pattern, call.params)
+
+        return narrow
 
     def result_like(self, call: Call) -> Any:
         return call.data[0].update(weak_type=False)

@@ -11,7 +11,7 @@ from jax import lax
 from jax.interpreters import ad
 
 from jaxext._primitives import custom_calls, fallback, mlir_values
-from jaxext._primitives.cofactors import cofactors
+from jaxext._primitives.cofactors import cofactors, operand_cofactors
 from jaxext._primitives.definition import BINNED, VALUES, Call, Definition
 from jaxext._primitives.derivatives import sharded_as
 from jaxext._primitives.dtypes import check_combinable, in_dtype_of, in_kernel_dtype, summing_dtype
@@ -134,12 +134,11 @@ def _product_tangent(
 ) -> jax.Array:
     wide = summing_dtype(operand.dtype)
     d_operand, d_updates = (None if each is None else each.astype(wide) for each in tangents)
-    factors = updates.astype(wide)
+    given = scatter, operand.astype(wide), updates.astype(wide), lookup
     if d_operand is not None:
-        d_operand *= scatter(Op.MULTIPLY, jnp.ones_like(operand, wide), factors, lookup)
+        d_operand *= operand_cofactors(*given)
     if d_updates is not None:
-        others = cofactors(scatter, factors, lookup, lookup.indexing.n_of(operand.shape))
-        d_updates *= others * gather(operand.astype(wide), lookup)
+        d_updates *= cofactors(*given)
     return _add(d_operand, d_updates, lookup, operand.shape).astype(operand.dtype)
 
 

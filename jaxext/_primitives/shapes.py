@@ -2,9 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax.core import ShapedArray
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -14,6 +15,18 @@ from jaxext._primitives.definition import Axis, Definition
 def mesh_axes_in(entry: Any) -> tuple[str, ...]:
     """Of one entry of a PartitionSpec."""
     return (entry,) if isinstance(entry, str) else tuple(entry or ())
+
+
+def may_exceed(size: Any, other: Any) -> bool:
+    """For sizes that may be symbolic."""
+    return size > other if isinstance(size - other, int) else True
+
+
+def sharded_like(function: Callable[..., Any], like: jax.Array) -> Callable[..., Any]:
+    """On an explicit mesh, leaves the steps' shardings to XLA. The result's is that of `like`."""
+    sharding = jax.typeof(like).sharding
+    axes = sharding.mesh.explicit_axes
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding) if axes else function
 
 
 def _spec(offers: Sequence[Sequence[Any]]) -> PartitionSpec:

@@ -6,6 +6,7 @@ of each are the others.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -20,6 +21,7 @@ from jaxext._primitives.derivatives import multilinear_jvp
 from jaxext._primitives.dtypes import summing_dtype
 from jaxext._primitives.indexing import Op
 from jaxext._primitives.patches import added_over_devices, zeros_like_grid
+from jaxext._primitives.shapes import may_exceed
 from jaxext._primitives.shares import Share, summed_over_devices
 from jaxext._primitives.windows import TAPS, WindowDefinition, Windows
 
@@ -71,6 +73,12 @@ class _Weighted(WindowDefinition):
 
     def window_size(self, call: Call) -> tuple[int, ...]:
         return self.shape_of(call, TAPS[: call.lookup.rank])
+
+    def sparsely_read(self, call: Call) -> list[str]:
+        cells, points = (
+            math.prod(self.shape_of(call, (g,))) for g in (Group.BINS, Group.POSITIONS)
+        )
+        return ["grid"] * may_exceed(cells, points * math.prod(self.window_size(call)))
 
     def meeting_groups(self, call: Call) -> set[Group]:
         return {Group.INNER}

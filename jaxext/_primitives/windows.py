@@ -99,7 +99,10 @@ class Windows(NamedTuple):
             lax.axis_index(axes) * n if axes and axis not in self.framing.whole_axes else 0
             for axis, (axes, n) in enumerate(zip(share.bin_axes, share.own_n, strict=True))
         ]
-        return Windows(self.starts - jnp.array(firsts, np.int32), self.framing)
+        return Windows(
+            self.starts - lax.broadcast_to_rank(jnp.array(firsts, np.int32), self.starts.ndim),
+            self.framing,
+        )
 
 
 class WindowDefinition(Definition):

@@ -14,6 +14,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jaxext import _compat
+from jaxext._native import backends
 from jaxext._primitives import mlir_values
 from jaxext._primitives.notes import FUSION, REASON, noting
 from jaxext._reroute import few_updates, hand_products, running_totals, sparse_arrays, unreduced
@@ -54,6 +55,7 @@ def disable() -> None:
     'XLA'
     """
     with _lock:
+        _check_is_outside(None, "disable()")
         _switch(_settings | {next(reversed(_settings)): None})
 
 
@@ -70,7 +72,8 @@ def enabled(*, gathers: str = "auto") -> Iterator[None]:
     """
     block = object()
     with _lock:
-        _switch(_settings | {block: _checked(gathers)})
+        _check_is_outside(_checked(gathers), "enabled()")
+        _switch(_settings | {block: gathers})
     try:
         yield
     finally:
@@ -87,6 +90,15 @@ def _checked(gathers: str) -> str:
     if gathers not in ("auto", "all"):
         raise ValueError(f"gathers must be 'auto' or 'all', but got {gathers!r}")
     return gathers
+
+
+def _check_is_outside(wanted: str | None, what: str) -> None:
+    if wanted != setting() and _compat.tracing.is_deferring():
+        raise RuntimeError(
+            f"jaxext.{what} cannot act on part of a function under jit, grad, scan or the like, "
+            "which is compiled only after it has returned. Put it outside, around the outermost "
+            "call: `with jaxext.enabled(): jax.jit(f)(x)`."
+        )
 
 
 def _switch(settings: dict[object, str | None]) -> None:
@@ -109,6 +121,7 @@ def _replace_rules() -> None:
             replaced.enter_context(
                 _compat.rerouting.replaced_lowering(primitive, ("cpu", "cuda"), rule)
             )
+        replaced.enter_context(_compat.rerouting.exportable(backends.every_target()))
         _replaced.push(replaced.pop_all())
 
 

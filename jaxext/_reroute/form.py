@@ -64,6 +64,24 @@ class Form:
         """How many slices are taken. No element is in more than that many."""
         return math.prod(self.index_shape[q] for q in self.queries)
 
+    def with_late_batches_indexed(self) -> "tuple[Form, list[int]]":
+        """A form that indexes the batch axes that do not lead the operand, and so transposes none.
+
+        Also gives the axes of the indices whose numbers must be added to them, as columns.
+        """
+        pairs = list(zip(self.batch, self.index_batch, strict=True))
+        count = next((i for i, (axis, _) in enumerate(pairs) if axis != i), len(pairs))
+        late = list(self.batch[count:])
+        form = dataclasses.replace(
+            self,
+            index_shape=(*self.index_shape[:-1], self.index_shape[-1] + len(late)),
+            collapsed=sorted([*self.collapsed, *late]),
+            index_map=[*self.index_map, *late],
+            batch=self.batch[:count],
+            index_batch=self.index_batch[:count],
+        )
+        return form, list(self.index_batch[count:])
+
     def value_order(self) -> list[int]:
         """The permutation from JAX's order of the values' axes to the canonical one."""
         rank = len(self.offset_dims) + len(self.index_shape) - 1

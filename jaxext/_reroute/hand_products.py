@@ -18,7 +18,14 @@ from jaxext._arguments.entries import MAX_PRODUCT_SIZE
 from jaxext._arguments.indices import at_least_32_bits
 from jaxext._arguments.modes import at_mode
 from jaxext._primitives import OutOfRange, products
-from jaxext._primitives.mlir_values import Typed, constant_behind, is_all_zeros, made_by, shape_of
+from jaxext._primitives.mlir_values import (
+    Typed,
+    constant_behind,
+    is_all_zeros,
+    is_argument,
+    made_by,
+    shape_of,
+)
 from jaxext._primitives.pattern import Pattern, Side
 from jaxext._reroute import real_weights
 from jaxext._reroute.translate import Equation
@@ -68,6 +75,9 @@ def find(ctx: Any, scatter: Equation, values: Sequence[Any]) -> HandProduct | st
     gather = gathers[gathered]
     if why := why_not_fused(ctx, scatter.output) or _misfit(scatter, gather.equation):
         return why
+    read = gather.equation.values.size
+    if why := why_table_is_too_large(ctx, Typed(gather.values[0], gather.equation.inputs[0]), read):
+        return why
     if not is_all_zeros(ctx, operand):
         return "it does not start from zeros"
     if len(factors) == 1:
@@ -87,6 +97,16 @@ def why_not_fused(ctx: Any, result: ShapedArray) -> str:
     if not all(isinstance(size, int) and 0 < size for size in sizes):
         return "a size is symbolic or zero"
     return ""
+
+
+def why_table_is_too_large(ctx: Any, table: Typed, read: int, moves: bool = False) -> str:
+    """XLA computes only the `read` values of a table, whereas a call needs all of it in memory.
+
+    An argument of the program lies there already, unless the call `moves` its axes.
+    """
+    if table.aval.size <= 2 * read or (is_argument(ctx, table.value) and not moves):
+        return ""
+    return "it reads little of its table, all of which would have to be computed"
 
 
 def _misfit(scatter: Equation, gather: Equation) -> str:

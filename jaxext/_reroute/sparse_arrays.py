@@ -14,9 +14,10 @@ from jaxext._arguments.entries import MAX_PRODUCT_SIZE
 from jaxext._arguments.indices import at_least_32_bits
 from jaxext._arguments.modes import WRAP_THEN_DROP
 from jaxext._ops.products import multiply
+from jaxext._primitives.mlir_values import Typed
 from jaxext._primitives.notes import FUSION, noting
 from jaxext._primitives.pattern import Compressed, Pattern, Side
-from jaxext._reroute.hand_products import why_not_fused
+from jaxext._reroute.hand_products import why_not_fused, why_table_is_too_large
 
 # JAX's own product wraps negative indices, and reads zeros for a column that is out of range.
 _side = partial(Side, rule=WRAP_THEN_DROP.write, reads_zeros=True)
@@ -30,6 +31,7 @@ def rules() -> dict[Primitive, Callable[..., Any]]:
 
 def _lower(_: str, jax_rule: Callable[..., Any], ctx: Any, *values: Any, **params: Any) -> Any:
     why = why_not_fused(ctx, ctx.avals_out[0]) or _misfit(ctx, params)
+    why = why or _why_too_large(ctx, Typed(values[-1], ctx.avals_in[-1]), params)
     if why:
         with noting(FUSION, f"not fused: {why}"):
             return jax_rule(ctx, *values, **params)
@@ -56,6 +58,13 @@ def _misfit(ctx: Any, params: Any) -> str:
     if indices.ndim == data.ndim and contracted[0] == rank:
         return "it contracts the rows of a BCSR"
     return "it is too large" * (max(*shape, data.size, dense.size) > MAX_PRODUCT_SIZE)
+
+
+def _why_too_large(ctx: Any, dense: Typed, params: Any) -> str:
+    (_, contracted), (_, batch) = params["dimension_numbers"]
+    data, result, leading = ctx.avals_in[0], ctx.avals_out[0], [*batch, *contracted]
+    read = result.size // result.shape[data.ndim - 1] * data.shape[-1]
+    return why_table_is_too_large(ctx, dense, read, moves=leading != list(range(len(leading))))
 
 
 def _products(numbers: Any, result: Any, *arrays: jax.Array) -> jax.Array:

@@ -11,9 +11,11 @@ from jax.extend.core import Primitive
 
 from jaxext import _compat, _primitives
 from jaxext._arguments.arrays import fill_bytes, with_out_sharding
+from jaxext._arguments.indices import at_least_32_bits
 from jaxext._arguments.modes import at_mode
-from jaxext._primitives import Op
+from jaxext._primitives import Lookup, Op
 from jaxext._primitives.patches import add_patches, patches
+from jaxext._primitives.shapes import may_exceed
 from jaxext._reroute.form import Form
 
 _OPS = {
@@ -27,6 +29,7 @@ _OPS = {
 GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
 # A CPU adds many windows of fewer cells up to four times as fast with an index for each cell.
 _SMALL_WINDOW, _MANY_VALUES = 16, 1 << 15
+_MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
 
 
 class Equation:
@@ -63,38 +66,50 @@ class Equation:
 
     def compute(self, *arrays: Any, fill: bytes | None = None, platform: str = "") -> jax.Array:
         """There must be no obstacle. `fill` overrides a gather's own."""
-        form, output, mode = self.form, self.output, self.params["mode"]
+        form, numbered = self._cheapest_form()
+        output, mode = self.output, self.params["mode"]
         rules = at_mode(mode, wrap_negative=False)
+        takes_windows = not numbered and self._takes_windows(platform)
+
+        def lookup(indices: jax.Array) -> Lookup:
+            indices, shape = at_least_32_bits(indices), (*indices.shape[:-1], 1)
+            columns = [lax.broadcasted_iota(indices.dtype, shape, axis) for axis in numbered]
+            return form.lookup(jnp.concatenate([indices, *columns], -1), mode)
 
         def gather(operand: jax.Array, indices: jax.Array) -> jax.Array:
             element = fill or fill_bytes(self.params["fill_value"], operand.dtype)
             operand = operand.transpose(form.operand_order)
-            if self._takes_windows(platform):
+            if takes_windows:
                 values = patches(
                     operand, form.windows(indices, rules.read, rules.write), form.size, element
                 )
                 values = values.squeeze(form.collapsed_in_patches())
             else:
-                values = _primitives.gather(operand, form.lookup(indices, mode), element)
+                values = _primitives.gather(operand, lookup(indices), element)
             return values.transpose(inverse(form.value_order()))
 
         def scatter(operand: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
             updates = updates.transpose(form.value_order())
             updates = lax.neg(updates) if self.primitive is lax.scatter_sub_p else updates
             op, operand = _OPS[self.primitive], operand.transpose(form.operand_order)
-            if self._takes_windows(platform):
+            if takes_windows:
                 updates = lax.expand_dims(updates, form.collapsed_in_patches())
                 result = add_patches(
                     op, operand, updates, form.windows(indices, rules.write, rules.read)
                 )
             else:
-                result = _primitives.scatter(op, operand, updates, form.lookup(indices, mode))
+                result = _primitives.scatter(op, operand, updates, lookup(indices))
             return result.transpose(inverse(form.operand_order))
 
         sharding = output.sharding if output.sharding.mesh.explicit_axes else None
         function = with_out_sharding(gather if self.is_gather else scatter, sharding)
         result = function(*map(jnp.asarray, arrays))
         return _compat.promotion.convert(result, output.dtype, output.weak_type)
+
+    def _cheapest_form(self) -> tuple[Form, list[int]]:
+        form, numbered = self.form.with_late_batches_indexed()
+        is_sparse = may_exceed(self.operand.size, _MOST_TRANSPOSED * self.values.size)
+        return (form, numbered) if is_sparse and form.fits_int32() else (self.form, [])
 
     def _takes_windows(self, platform: str) -> bool:
         values, cells = self.values.size, self.operand.size
@@ -105,7 +120,7 @@ class Equation:
         if platform == "cpu" and not self.is_gather and values > _MANY_VALUES:
             if math.prod(self.form.size) < _SMALL_WINDOW:
                 return False
-        # On a GPU, adding windows takes a thread for each cell, however few they touch.
+        # On a GPU, adding windows takes a thread for each cell of every tile that they touch.
         return 64 * values >= cells
 
 

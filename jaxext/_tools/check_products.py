@@ -42,7 +42,7 @@ class ProductCase:
         if self.form == "dot":
             return jaxext.sampled_dot(x[::-1], rows, x, cols, keep=1)
         if self.form in ("matrix", "transpose"):
-            matrix = jaxext.sparse_matrix((weights[:, 0], (rows, cols)), (_N, _N))
+            matrix = jaxext.sparse_matrix((weights[:, 0], (rows, cols)), (_N, _N), padded=True)
             return (matrix if self.form == "matrix" else matrix.T) @ x[:, 0]
         rows = jaxext.plan(rows, _N) if self.form == "plan" else rows
         is_sorted = self.form == "sorted"
