@@ -7,10 +7,13 @@ PTX_RUNNER = "//jaxext:lib/libjaxext_ptx_runner.so"
 
 SUPPORT = [
     "conftest.py",
+    "operations.py",
+    "stored_pickles.py",
     "stored_program.py",
     "support.py",
     "//:MODULE.bazel",
     "//examples:complex_take.py",
+    "//examples:nufft.py",
     "//examples:timing.py",
     "//examples:traps/gradient_loop.py",
 ] + glob(["data/*"])

@@ -35,11 +35,6 @@ def everything(x, i):
 
 SETTINGS = {
     "disable_jit": lambda: [jax.disable_jit(), jax.debug_nans(True)],
-    "strict": lambda: [
-        jax.numpy_dtype_promotion("strict"),
-        jax.numpy_rank_promotion("raise"),
-        jaxext.enabled(),
-    ],
     "checks": lambda: [jax.checking_leaks(), jax.enable_checks(True), jax.enable_x64(False)],
 }
 

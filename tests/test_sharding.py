@@ -12,7 +12,6 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from support import (
     assert_bits,
-    assert_close,
     assert_same,
     calls_in,
     collectives_in,
@@ -126,28 +125,6 @@ def test_sharded_indices_under_enable():
 )
 def test_an_operand_sharded_along_the_indexed_axis_is_correct(kind, specs):
     assert_same(run(OURS, mesh_of(kind), (X, IDX, U), specs)[0], EXPECTED)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    "specs", [(P(), P("d"), P(None, "d")), UNRELATED_AXES["outer"]], ids=["m", "outer"]
-)
-def test_the_other_operations_and_their_gradients(kind, specs):
-    def function(x, i, u):
-        def loss(x, u):
-            selection = jaxext.at(x)[:, i]
-            parts = (
-                selection.set(u),
-                selection.max(u),
-                jaxext.max(u, 1, ties="first"),
-                jaxext.window(x, 6, 4, 1),
-            )
-            return sum((part**2).sum() for part in parts)
-
-        return jax.value_and_grad(loss, (0, 1))(x, u)
-
-    arrays = X.real, IDX, U.real
-    assert_close(run(function, mesh_of(kind), arrays, specs)[0], jax.jit(function)(*arrays))
 
 
 def test_sharded_sums_of_halves_are_rounded_once_and_plans_still_work():

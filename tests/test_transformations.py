@@ -1,4 +1,4 @@
-"""Compositions of jit, vmap and the derivatives, against JAX and finite differences."""
+"""Compositions of jit, vmap and the derivatives, against JAX."""
 
 import itertools
 
@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.test_util import check_grads
 from support import assert_bits, assert_close, assert_same, calls_in, lowered, normal, values
 
 import jaxext
@@ -79,16 +78,6 @@ OPERATIONS = {
     "trace": lambda x, u: jaxext.trace(u, 1, 0, 2),
     "partial_trace": lambda x, u: jaxext.partial_trace(x.T @ x, (2, 2), 1),
 }
-
-
-@pytest.mark.parametrize("name", OPERATIONS)
-def test_derivatives_to_second_order_match_finite_differences(name):
-    x, u = (
-        0.5 * normal(np.random.default_rng(len(shape)), shape, "complex128")
-        for shape in [(2, 4), (2, 2, 3)]
-    )
-    function = jax.jit(lambda x, u: jnp.sin(OPERATIONS[name](x, u)))
-    check_grads(function, (x, u), order=2, eps=1e-5)
 
 
 @pytest.mark.parametrize("name", ["take", "scatter_add", "set"])

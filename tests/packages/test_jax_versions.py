@@ -10,13 +10,15 @@ def test_the_suite_with_the_newest_jax(newest):
     # These exercise the kernels and commands, which the version of JAX does not reach.
     same_on_any_jax = ["strain", "summation_order", "commands", "bench"]
     ignored = [f"--ignore={TESTS}/test_{name}.py" for name in [*same_on_any_jax, "enable_rules"]]
+    ignored.append("--ignore-glob=*/test_contract*.py")
     newest.pytest(TESTS, "--sample=12", *ignored)
+    newest.pytest(*TESTS.glob("test_contract*.py"), "--sample=3")
     newest.pytest(TESTS / "test_enable_rules.py", JAXEXT_TEST_OPTIMISED="1")
 
 
 def test_what_uses_private_api_with_the_middle_jax_and_xla_fully_optimising(with_jax):
     whole = ["sharding", "enable", "enable_rules", "export"]
-    sampled = ["extrema", "lowering", "jax_tools"]
+    sampled = ["extrema", "lowering", "jax_tools", "contract_on_meshes"]
     for names, sample in [(whole, 1), (sampled, 4)]:
         files = [TESTS / f"test_{name}.py" for name in names]
         with_jax(MIDDLE).pytest(*files, f"--sample={sample}", JAXEXT_TEST_OPTIMISED="1")

@@ -6,7 +6,7 @@ import re
 import pytest
 from conftest import CUDA, README_INSTALL, ROOT, blocks, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "timing"]
 EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
 SMALLER = {"lanczos": ["16"], "netket_heisenberg": ["energy.png", "20"]}

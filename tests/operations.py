@@ -1,0 +1,350 @@
+"""One row for each public operation: sample arguments, and the same thing in plain JAX.
+
+test_contract*.py hold every row to the same properties. A sample is made for a `table`, the length
+of the axis that is indexed, and a `count` of indices, entries or points. Either may be symbolic.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import sparse
+
+import jaxext
+
+WIDTH = 4
+
+
+class Values(NamedTuple):
+    shape: tuple
+    is_real: bool = False
+
+
+class Indices(NamedTuple):
+    shape: tuple
+    below: int
+
+
+class Operation(NamedTuple):
+    covers: str  # The public names, with spaces between.
+    arguments: Callable  # From `table` and `count` to Values and Indices.
+    ours: Callable
+    plain: Callable
+    takes_complex: bool = True
+    reads_little: bool = False  # Whether its work is the same however long the table is.
+    rerouted: Callable | None = None  # What to run under `enable()`, if not the plain form.
+    needs_out_sharding: bool = False  # Where JAX finds an explicit sharding ambiguous.
+
+    def form(self, name):
+        return self.ours if name == "ours" else self.rerouted or self.plain
+
+
+def _table_and_indices(n, m):
+    return Values((n, WIDTH)), Indices((m,), n)
+
+
+def _with_updates(n, m):
+    return *_table_and_indices(n, m), Values((m, WIDTH))
+
+
+def _cells(n, m):
+    return Values((n, WIDTH)), Indices((m,), n), Indices((m,), WIDTH)
+
+
+def _segments(n, m):
+    return Values((m, WIDTH)), Indices((m,), WIDTH)
+
+
+def _entries(n, m):
+    return Values((m,)), Indices((m,), WIDTH), Indices((m,), n), Values((n, WIDTH))
+
+
+def _points(n, m):
+    return Values((n, WIDTH)), Indices((m, 1), n), Values((m, 2), is_real=True)
+
+
+def _by_segment(combine, start):
+    """JAX's own has no derivative for a product, and this one has no scatter."""
+
+    def function(x, ids):
+        is_own = (ids[None] == jnp.arange(WIDTH, dtype=ids.dtype)[:, None])[..., None]
+        return combine(jnp.where(is_own, x[None], start), 1)
+
+    return function
+
+
+def _times(x, factors, ids):
+    is_own = (ids[None] == jnp.arange(len(x), dtype=ids.dtype)[:, None])[..., None]
+    return x * jnp.where(is_own, factors[None], 1).prod(1)
+
+
+def _mean(x, ids):
+    counts = jax.ops.segment_sum(jnp.ones_like(x.real), ids, WIDTH)
+    return jax.ops.segment_sum(x, ids, WIDTH) / jnp.maximum(counts, 1).astype(x.dtype)
+
+
+def _logsumexp(x, ids):
+    shift = lax.stop_gradient(jax.ops.segment_max(x.real, ids, WIDTH)).astype(x.dtype)
+    return jnp.log(jax.ops.segment_sum(jnp.exp(x - shift[ids]), ids, WIDTH)) + shift
+
+
+def _product(w, rows, cols, x):
+    return jax.ops.segment_sum(w[:, None] * x[cols], rows, WIDTH)
+
+
+def _bcoo(w, rows, cols, n):
+    return sparse.BCOO((w, jnp.stack([rows, cols], 1)), shape=(WIDTH, n))
+
+
+def _matrix(w, rows, cols, n):
+    return jaxext.sparse_matrix((w, (rows, cols)), (WIDTH, n))
+
+
+def _around(x, starts):
+    return (starts + jnp.arange(2, dtype=starts.dtype)[None]) % x.shape[0]
+
+
+def _weighed(w, values):
+    return w[..., None].astype(values.dtype) * values
+
+
+def _first(x, count):
+    return jnp.where(jnp.arange(x.shape[0], dtype=count.dtype)[:, None] < count, x, 0)
+
+
+def _updating(method):
+    return Operation(
+        "at",
+        _with_updates,
+        lambda x, i, u: getattr(jaxext.at(x)[i], method)(u),
+        lambda x, i, u: getattr(x.at[i], method)(u),
+        takes_complex=method not in ("min", "max"),
+    )
+
+
+def _segment(name, plain=None, **options):
+    plain = plain or (lambda x, ids: getattr(jax.ops, name)(x, ids, WIDTH))
+    return Operation(name, _segments, lambda *a: getattr(jaxext, name)(*a, WIDTH), plain, **options)
+
+
+def _set_last(x, i, u):
+    places = jnp.arange(i.shape[0], dtype=i.dtype)
+    last = jnp.full(x.shape[0], -1, i.dtype).at[i].max(places)
+    return jnp.where((last >= 0)[:, None], u[last], x)
+
+
+OPERATIONS = {
+    "take": Operation(
+        "take",
+        _table_and_indices,
+        lambda x, i: jaxext.take(x, i, 0),
+        lambda x, i: x[i],
+        reads_little=True,
+    ),
+    "take_along_axis": Operation(
+        "take_along_axis",
+        lambda n, m: (Values((n, WIDTH)), Indices((m, WIDTH), n)),
+        lambda x, i, **options: jaxext.take_along_axis(x, i, 0, **options),
+        lambda x, i: jnp.take_along_axis(x, i, 0),
+        needs_out_sharding=True,
+        reads_little=True,
+    ),
+    "planned take": Operation(
+        "plan Plan",
+        _table_and_indices,
+        lambda x, i: jaxext.take(x, jaxext.plan(i, x.shape[0]), 0),
+        lambda x, i: jnp.take(x, i, 0),
+        reads_little=True,
+    ),
+    "scatter_add": Operation(
+        "scatter_add", _with_updates, jaxext.scatter_add, lambda x, i, u: x.at[i].add(u)
+    ),
+    "get": Operation(
+        "at",
+        _cells,
+        lambda x, i, j, **options: jaxext.at(x)[i, j].get(**options),
+        lambda x, i, j: x[i, j],
+        reads_little=True,
+        needs_out_sharding=True,
+    ),
+    "add to cells": Operation(
+        "at",
+        lambda n, m: (*_cells(n, m), Values((m,))),
+        lambda x, i, j, u, **options: jaxext.at(x)[i, j].add(u, **options),
+        lambda x, i, j, u: x.at[i, j].add(u),
+        needs_out_sharding=True,
+    ),
+    **{f"at {method}": _updating(method) for method in ("subtract", "min", "max")},
+    "set": _updating("set")._replace(plain=_set_last),
+    "multiply": _updating("multiply")._replace(plain=lambda x, i, u: _times(x, u, i)),
+    "segment_sum": _segment("segment_sum"),
+    "segment_prod": _segment("segment_prod", _by_segment(jnp.prod, 1)),
+    "segment_min": _segment("segment_min", takes_complex=False),
+    "segment_max": _segment("segment_max", takes_complex=False),
+    "segment_mean": _segment("segment_mean", _mean),
+    "segment_logsumexp": _segment("segment_logsumexp", _logsumexp),
+    "segment_softmax": _segment(
+        "segment_softmax", lambda x, ids: jnp.exp(x - _logsumexp(x, ids)[ids])
+    ),
+    "max": Operation(
+        "max", lambda n, m: (Values((n, WIDTH)),), lambda x: jaxext.max(x, 0), lambda x: x.max(0)
+    ),
+    "min": Operation("min", lambda n, m: (Values((n, WIDTH)),), jaxext.min, jnp.min),
+    "prefix": Operation(
+        "prefix", lambda n, m: (Values((n, WIDTH)), Indices((), n)), jaxext.prefix, _first
+    ),
+    "window": Operation(
+        "window",
+        lambda n, m: (Values((n, WIDTH)), Indices((), n)),
+        lambda x, start: jaxext.window(x, start, 3),
+        lambda x, start: x.at[start + jnp.arange(3, dtype=start.dtype)].get(
+            mode="fill", fill_value=0
+        ),
+        reads_little=True,
+    ),
+    "trace": Operation(
+        "trace",
+        lambda n, m: (Values((n, WIDTH, m)),),
+        lambda x: jaxext.trace(x, 1, 0, 2),
+        lambda x: jnp.trace(x, 1, 0, 2),
+        reads_little=True,
+    ),
+    "partial_trace": Operation(
+        "partial_trace",
+        lambda n, m: (Values((m, 4, 4)),),
+        lambda x: jaxext.partial_trace(x, (2, 2), 1),
+        lambda x: x[:, :2, :2] + x[:, 2:, 2:],
+    ),
+    "sparse_matmul": Operation(
+        "sparse_matmul",
+        _entries,
+        lambda *a: jaxext.sparse_matmul(*a, WIDTH),
+        _product,
+        reads_little=True,
+    ),
+    "sampled_dot": Operation(
+        "sampled_dot",
+        lambda n, m: 2 * _table_and_indices(n, m),
+        jaxext.sampled_dot,
+        lambda a, rows, b, cols: (a[rows] * b[cols]).sum(1),
+        reads_little=True,
+    ),
+    "matrix @ x": Operation(
+        "sparse_matrix SparseMatrix",
+        _entries,
+        lambda w, rows, cols, x: _matrix(w, rows, cols, x.shape[0]) @ x,
+        _product,
+        rerouted=lambda w, rows, cols, x: _bcoo(w, rows, cols, x.shape[0]) @ x,
+    ),
+    "transpose with other data": Operation(
+        "SparseMatrix",
+        _entries,
+        lambda w, rows, cols, x: (
+            (a := jaxext.sparse_matrix((w, (cols, rows)), (x.shape[0], WIDTH)).T).with_data(
+                2 * a.data
+            )
+            @ x
+        ),
+        lambda w, *rest: _product(2 * w, *rest),
+    ),
+    "todense": Operation(
+        "SparseMatrix",
+        lambda n, m: (Values((m,)), *2 * [Indices((m,), WIDTH)]),
+        lambda *a: _matrix(*a, WIDTH).todense(),
+        lambda w, rows, cols: jnp.zeros((WIDTH, WIDTH), w.dtype).at[rows, cols].add(w),
+    ),
+    "patches": Operation(
+        "patches",
+        lambda n, m: _points(n, m)[:2],
+        lambda x, starts: jaxext.patches(x, starts, 2, mode="wrap"),
+        lambda x, starts: x[_around(x, starts)],
+        reads_little=True,
+    ),
+    "add_patches": Operation(
+        "add_patches",
+        lambda n, m: (*_points(n, m)[:2], Values((m, 2, WIDTH))),
+        jaxext.add_patches,
+        lambda x, starts, u: x.at[starts + jnp.arange(2, dtype=starts.dtype)[None]].add(u),
+    ),
+    "interpolate": Operation(
+        "interpolate",
+        _points,
+        lambda x, starts, w: jaxext.interpolate(x, starts, [w], mode="wrap"),
+        lambda x, starts, w: _weighed(w, x[_around(x, starts)]).sum(1),
+        reads_little=True,
+    ),
+    "spread": Operation(
+        "spread",
+        lambda n, m: (*_points(n, m), Values((m, WIDTH))),
+        lambda x, starts, w, values: jaxext.spread(x, starts, [w], values, mode="wrap"),
+        lambda x, starts, w, values: x.at[_around(x, starts)].add(_weighed(w, values[:, None])),
+    ),
+}
+
+NOT_OPERATIONS = """backend disable enable enabled explain explain_on export_checks get_cmake_dir
+    get_include get_library_dir"""
+
+
+def dtype_of(argument, dtype):
+    if isinstance(argument, Indices):
+        return np.dtype(np.int32)
+    return np.finfo(dtype).dtype if argument.is_real else np.dtype(dtype)
+
+
+def widest_dtype(operation):
+    return "complex128" if operation.takes_complex else "float64"
+
+
+def sample(operation, dtype=None, table=8, count=72, seed=0):
+    """NumPy arrays. There are more indices than one run has terms, and each segment has some."""
+    random, made = np.random.default_rng(seed), []
+    for argument in operation.arguments(table, count):
+        own = dtype_of(argument, dtype or widest_dtype(operation))
+        if isinstance(argument, Indices):
+            x = np.resize(random.permutation(argument.below), argument.shape)
+            made.append(random.permutation(x.ravel()).reshape(x.shape).astype(own))
+        else:
+            real, imaginary = random.normal(size=(2, *argument.shape))
+            made.append((1 + 0.2 * real + (0.2j * imaginary if own.kind == "c" else 0)).astype(own))
+    return made
+
+
+def of_values(function, arguments):
+    """The function of its real and complex arguments alone, and those."""
+    places = [i for i, x in enumerate(arguments) if x.dtype.kind in "fc"]
+
+    def partial(*values):
+        return function(
+            *(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values()
+        )
+
+    return partial, tuple(arguments[i] for i in places)
+
+
+def with_gradient(function):
+    """Also gives the pullback of a cotangent whose elements all differ."""
+
+    def both(*arguments):
+        partial, values = of_values(function, arguments)
+        result, pullback = jax.vjp(partial, *values)
+        steps = [
+            lax.broadcasted_iota(result.dtype, result.shape, axis) * 0.37**axis
+            for axis in range(result.ndim)
+        ]
+        return result, pullback(sum(steps, jnp.ones_like(result)))
+
+    return both
+
+
+def with_second_derivative(function):
+    """Forward over reverse, and reverse over reverse."""
+
+    def derivatives(*arguments):
+        partial, values = of_values(with_gradient(function), arguments)
+        first, forward = jax.jvp(partial, values, values)
+        return first, forward, jax.vjp(partial, *values)[1](jax.tree.map(jnp.ones_like, first))
+
+    return derivatives

@@ -1,0 +1,217 @@
+"""What holds for every operation: values, derivatives, `vmap`, export and JAX's strict settings."""
+
+import contextlib
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import sparse
+from operations import (
+    NOT_OPERATIONS,
+    OPERATIONS,
+    dtype_of,
+    of_values,
+    sample,
+    widest_dtype,
+    with_gradient,
+    with_second_derivative,
+)
+from support import assert_bits, assert_close
+
+import jaxext
+
+every_operation = pytest.mark.parametrize("name", OPERATIONS)
+# "enabled" is the row's plain JAX under `enable()`.
+both_forms = pytest.mark.parametrize("form", ["ours", "enabled"])
+
+
+@pytest.fixture
+def function(name, form):
+    with jaxext.enabled() if form == "enabled" else contextlib.nullcontext():
+        yield OPERATIONS[name].form(form)
+
+
+def test_every_public_name_has_a_row():
+    covered = " ".join(row.covers for row in OPERATIONS.values()).split()
+    assert {*covered, *NOT_OPERATIONS.split()} == set(jaxext.__all__)
+    assert {name for name in vars(jaxext) if name[0] != "_"} == set(jaxext.__all__)
+
+
+@every_operation
+def test_eager_equals_jit_equals_jax(name, either_precision):
+    row = OPERATIONS[name]
+    arguments = sample(row)
+    eager = row.ours(*arguments)
+    assert_bits(eager, jax.jit(row.ours)(*arguments))
+    assert_close(eager, jax.jit(row.plain)(*arguments), 1e-11 if jax.enable_x64.value else 1e-5)
+
+
+@every_operation
+def test_derivatives_to_second_order(name):
+    row = OPERATIONS[name]
+    expected = jax.jit(with_second_derivative(row.plain))(*sample(row))
+    assert_close(jax.jit(with_second_derivative(row.ours))(*sample(row)), expected, 1e-9)
+    with jaxext.enabled():
+        found = jax.jit(with_second_derivative(row.form("enabled")))(*sample(row))
+    assert_close(found, expected, 1e-9)
+
+
+@every_operation
+@pytest.mark.parametrize("odd", [0.0, np.inf, -np.inf, 1e30, 1e-30])
+def test_derivatives_at_odd_values(name, odd):
+    """Plain JAX has room to spare in float64. What it finds there, we must find in float32."""
+    row = OPERATIONS[name]
+    arguments = sample(row, "float32", count=12)
+    for x in of_values(None, arguments)[1]:
+        x.flat[::7] = odd
+    wide = [x.astype(float) if x.dtype.kind == "f" else x for x in arguments]
+    ours, plain = (
+        jax.jit(with_gradient(f))(*a) for f, a in [(row.ours, arguments), (row.plain, wide)]
+    )
+    compared = 0
+    for found, wanted in zip(*map(jax.tree.leaves, (ours, plain)), strict=True):
+        found, wanted = np.asarray(found), np.asarray(wanted)
+        is_defined = abs(wanted) < 1e37
+        np.testing.assert_allclose(found[is_defined], wanted[is_defined], 2e-4, 1e-5)
+        compared += is_defined.sum()
+    assert compared
+
+
+@every_operation
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_numpy_arguments_may_be_changed_after_the_call(name, is_staged):
+    row = OPERATIONS[name]
+
+    def pulled_back(number, changes):
+        """By one argument, so that the others reach the call as NumPy arrays."""
+        arguments = sample(row)
+        x = jnp.array(arguments[number])
+
+        def function(x):
+            result = row.ours(*arguments[:number], x, *arguments[number + 1 :])
+            for each in arguments * changes:
+                each[...] = 0
+            return result
+
+        result, pullback = jax.vjp(jax.jit(function) if is_staged else function, x)
+        return result, *pullback(result)
+
+    for number in (i for i, x in enumerate(sample(row)) if x.dtype.kind != "i"):
+        for pair in zip(pulled_back(number, True), pulled_back(number, False), strict=True):
+            assert_bits(*pair)
+
+
+@every_operation
+def test_a_sparse_array_is_refused_as_any_argument(name):
+    row = OPERATIONS[name]
+    arguments = sample(row)
+    matrix = sparse.BCOO((np.ones(1), np.zeros((1, 2), int)), shape=(200, 200))
+    for number in range(len(arguments)):
+        with pytest.raises((TypeError, IndexError), match="BCOO"):
+            row.ours(*arguments[:number], matrix, *arguments[number + 1 :])
+
+
+@every_operation
+def test_an_integer_that_would_wrap_is_refused(name):
+    row = OPERATIONS[name]
+    arguments = sample(row)
+    arguments[0] = np.full(arguments[0].shape, 3 * 10**9)
+    with jax.enable_x64(False), pytest.raises(ValueError, match=r"3000000000.*x64"):
+        row.ours(*arguments)
+
+
+def subsets(row):
+    """Each choice of `in_axes`."""
+    count = len(row.arguments(1, 1))
+    return [axes for axes in itertools.product([0, None], repeat=count) if 0 in axes]
+
+
+@every_operation
+@pytest.mark.parametrize(("table", "count"), [(8, 24), (40, 8)], ids=["small table", "large table"])
+def test_vmap_gives_the_bits_of_stacked_calls(name, table, count):
+    row = OPERATIONS[name]
+    samples = [sample(row, table=table, count=count, seed=seed) for seed in range(2)]
+    stacked, one = (
+        [np.stack(each) for each in zip(*samples, strict=True)],
+        jax.jit(with_gradient(row.ours)),
+    )
+
+    def mapped(axes, arrays):
+        return [x if axis == 0 else x[0] for x, axis in zip(arrays, axes, strict=True)]
+
+    @jax.jit
+    def every_way(*arrays):
+        return [
+            with_gradient(jax.vmap(row.ours, axes))(*mapped(axes, arrays)) for axes in subsets(row)
+        ]
+
+    @jax.jit
+    def by_jax(*arrays):
+        return [
+            with_gradient(jax.vmap(row.plain, axes))(*mapped(axes, arrays)) for axes in subsets(row)
+        ]
+
+    found = every_way(*stacked)
+    assert_close(found, by_jax(*stacked), 1e-9)
+    for axes, (result, _) in zip(subsets(row), found, strict=True):
+        second = [x[int(axis == 0)] for x, axis in zip(stacked, axes, strict=True)]
+        assert_bits(result[1], one(*second)[0])
+
+
+@both_forms
+@pytest.mark.parametrize(
+    "name", [name for name in OPERATIONS if OPERATIONS[name].reads_little or "@" in name]
+)
+def test_vmap_does_not_copy_a_large_table(name, form, function):
+    row, batch, table = OPERATIONS[name], 32, 20000
+    arguments = row.arguments(table, 8)
+    # JAX's own trace reads the whole matrix, and its gradient of a BCOO product broadcasts it.
+    function = row.ours if name == "trace" else function
+    has_gradient = function is not row.rerouted
+    for axes in subsets(row):
+        shapes = [
+            jax.ShapeDtypeStruct((batch,) * (axis == 0) + each.shape, dtype_of(each, "float32"))
+            for each, axis in zip(arguments, axes, strict=True)
+        ]
+        is_shared = all(
+            table not in x.shape or axis is None for x, axis in zip(shapes, axes, strict=True)
+        )
+        # The gradient of a mapped table is as large as that.
+        programs = [lambda f: f, *[with_gradient] * (is_shared and has_gradient)]
+
+        def temporaries(f, shapes=shapes):
+            return jax.jit(f).lower(*shapes).compile().memory_analysis().temp_size_in_bytes
+
+        for program in programs:
+            assert temporaries(program(jax.vmap(function, axes))) < 4 * batch * table, axes
+
+
+@both_forms
+@every_operation
+def test_an_export_with_symbolic_sizes_can_be_stored(name, form, function):
+    row = OPERATIONS[name]
+    if form == "enabled" and name in ("matrix @ x", "multiply", "segment_prod", "trace"):
+        sizes = 8, 72  # Plain JAX has no symbolic form of these.
+    else:
+        sizes = jax.export.symbolic_shape("n + 4, m + 4")
+    dtype = widest_dtype(row)
+    shapes = [
+        jax.ShapeDtypeStruct(each.shape, dtype_of(each, dtype)) for each in row.arguments(*sizes)
+    ]
+    checks = jaxext.export_checks() if form == "ours" else []
+    program = jax.jit(with_gradient(function))
+    stored = jax.export.export(program, disabled_checks=checks)(*shapes).serialize()
+    assert_close(jax.export.deserialize(stored).call(*sample(row)), program(*sample(row)))
+
+
+@both_forms
+@every_operation
+def test_strict_promotion_changes_nothing(name, form, function):
+    arguments = sample(
+        OPERATIONS[name], "complex64" if OPERATIONS[name].takes_complex else "float32"
+    )
+    expected = jax.jit(with_second_derivative(function)).lower(*arguments).out_info
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        assert jax.jit(with_second_derivative(function)).lower(*arguments).out_info == expected
