@@ -22,12 +22,14 @@ FINE = 2 * SIDE  # The oversampled grid.
 PIXELS = np.arange(SIDE) - SIDE // 2
 
 
+def root(square: Any) -> jax.Array:
+    """A square root that is 0 from 0 down. There `jnp.sqrt` spoils a gradient, even if left out."""
+    return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+
+
 def kernel(distance: Any) -> jax.Array:
     """The exponential of a semicircle, of Barnett, Magland and af Klinteberg (2019)."""
-    square = 1 - (2 * distance / WIDTH) ** 2
-    # The root has no derivative at 0, so it must not be taken there even if it is then left out.
-    height = jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
-    return jnp.exp(2.3 * WIDTH * (height - 1))
+    return jnp.exp(2.3 * WIDTH * (root(1 - (2 * distance / WIDTH) ** 2) - 1))
 
 
 def windows(frequencies: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
@@ -66,7 +68,7 @@ def nufft(interpolate: Callable[..., jax.Array], frequencies: jax.Array) -> tupl
 def reconstruct(interpolate: Any, frequencies: jax.Array, samples: jax.Array) -> jax.Array:
     """Least squares by conjugate gradients, with less weight where samples crowd."""
     forward, adjoint = nufft(interpolate, frequencies)
-    weight = jnp.linalg.norm(frequencies, axis=1) + 0.25
+    weight = root((frequencies**2).sum(1)) + 0.25
     return jax.scipy.sparse.linalg.cg(
         lambda image: adjoint(weight * forward(image)), adjoint(weight * samples), maxiter=15, tol=0
     )[0]
@@ -113,6 +115,12 @@ def main() -> None:
     )
     print(f"against direct sums: forward {errors[0]:.1e}, adjoint {errors[1]:.1e}")
     assert max(errors) < 1e-5
+
+    # The gradient by each sample's position is what corrects a scanner's trajectory.
+    slopes = jax.grad(lambda k: nufft(with_jaxext, k)[0](image).real.sum())(frequencies)
+    exact = ((down * (-2j * np.pi * PIXELS / SIDE) @ image) * across).sum(1).real
+    print(f"gradient by position: {relative_error(slopes[:, 0], exact):.1e}")
+    assert np.isfinite(slopes).all() and relative_error(slopes[:, 0], exact) < 1e-3
 
     run_and_report("JAX", partial(reconstruct, with_jax), frequencies, samples)
     found = run_and_report("jaxext", partial(reconstruct, with_jaxext), frequencies, samples)

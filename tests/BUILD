@@ -13,7 +13,6 @@ SUPPORT = [
     "support.py",
     "//:MODULE.bazel",
     "//examples:complex_take.py",
-    "//examples:nufft.py",
     "//examples:timing.py",
     "//examples:traps/gradient_loop.py",
 ] + glob(["data/*"])
