@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
+from jax._src.config import eager_constant_folding
 from jax._src.custom_partitioning import _CUSTOM_PARTITIONING_CALL_NAME, _sharding_callbacks
 from jax._src.sharding_impls import parse_flatten_op_sharding
 from jax.core import ShapedArray
@@ -132,7 +133,13 @@ def _lower_without_mesh(ctx: Any, *values: Any, function: Callable[..., Any]) ->
         return mlir.lower_fun(function, multiple_results=False)(ctx, *values)
 
 
-_no_mesh = functools.partial(jax.sharding.use_abstract_mesh, AbstractMesh((), ()))
+@contextlib.contextmanager
+def _no_mesh() -> Iterator[None]:
+    # Under `ensure_compile_time_eval`, JAX would ask for the device's number while tracing.
+    with jax.sharding.use_abstract_mesh(AbstractMesh((), ())), eager_constant_folding(False):
+        yield
+
+
 _without_mesh_p = Primitive("jaxext_without_mesh")
 _without_mesh_p.def_abstract_eval(_type_without_mesh)
 mlir.register_lowering(_without_mesh_p, _lower_without_mesh, cacheable=False)
