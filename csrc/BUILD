@@ -2,17 +2,11 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel:cuda.bzl", "NEEDS_CUDA", "cuda_objects")
 load("//bazel:defs.bzl", "COPTS", "SANITIZERS", "STRICT", "join_by_folder", "variant_copts")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = ["//:__subpackages__"])
 
 config_setting(
     name = "strict",
     define_values = {"strict": "1"},
-)
-
-# For a build that is tested and not timed.
-config_setting(
-    name = "joined",
-    define_values = {"jaxext_joined": "1"},
 )
 
 cc_library(
@@ -32,6 +26,15 @@ cc_library(
 
 CPU_SOURCES = glob(["cpu/**/*.cc"])
 
+cc_library(
+    name = "cpu",
+    srcs = CPU_SOURCES,
+    copts = variant_copts(""),
+    linkopts = ["-lpthread"],
+    linkstatic = True,
+    deps = [":cpu_headers"],
+)
+
 join_by_folder(
     name = "joined_cpu_sources",
     srcs = CPU_SOURCES,
@@ -40,17 +43,15 @@ join_by_folder(
 [
     cc_library(
         name = "cpu" + variant,
-        srcs = [":joined_cpu_sources"] if variant else select({
-            ":joined": [":joined_cpu_sources"],
-            "//conditions:default": CPU_SOURCES,
-        }),
+        testonly = True,
+        srcs = [":joined_cpu_sources"],
         copts = variant_copts(variant),
-        linkopts = ["-lpthread"] + SANITIZERS.get(variant, []),
+        linkopts = ["-lpthread"] + flags,
         linkstatic = True,
         textual_hdrs = CPU_SOURCES,
         deps = [":cpu_headers"],
     )
-    for variant in [""] + SANITIZERS.keys()
+    for variant, flags in SANITIZERS.items()
 ]
 
 cc_library(
@@ -194,6 +195,8 @@ cc_library(
     srcs = [
         "ffi/cpu_handlers.cc",
         "ffi/cpu_handlers.h",
+        "ffi/workspace_bindings.cc",
+        "ffi/workspace_bindings.h",
         "module.cc",
     ],
     copts = COPTS,

@@ -3,6 +3,7 @@
 
 #include "csrc/cpu/isa.h"
 #include "csrc/ffi/cpu_handlers.h"
+#include "csrc/ffi/workspace_bindings.h"
 
 NB_MODULE(_cpu, module) {
   auto offer = [&](const char* name, XLA_FFI_Handler* handler) {
@@ -17,5 +18,6 @@ NB_MODULE(_cpu, module) {
   offer("read_windows", JaxextCpuReadWindows);
   offer("add_windows", JaxextCpuAddWindows);
   offer("weight_gradient", JaxextCpuWeightGradient);
+  jaxext::BindWorkspaceBytes(module);
   module.def("isa", [] { return jaxext::cpu::IsaName(jaxext::cpu::ActiveIsa()); });
 }

@@ -5,17 +5,19 @@ from jaxext import _version  # Checks JAX's version before anything relies on it
 with _version.naming_versions("jaxext"):
     from jax.extend import source_info_util as _sources
 
-    from jaxext._arguments.plans import Plan, plan
-    from jaxext._matrices import serialization as _serialization
-    from jaxext._matrices.matrix import SparseMatrix, sparse_matrix
+    from jaxext._lookup import running_totals as _running_totals
+    from jaxext._lookup.api import scatter_add, take
+    from jaxext._lookup.plans import Plan, plan
+    from jaxext._matrices.sparse import SparseMatrix, sparse_matrix
+    from jaxext._matrices.traces import partial_trace, trace
     from jaxext._native.backends import backend, export_checks
     from jaxext._native.linking import get_cmake_dir, get_include, get_library_dir
-    from jaxext._ops.at import at
-    from jaxext._ops.extrema import max, min
-    from jaxext._ops.matrix_traces import partial_trace, trace
-    from jaxext._ops.products import sampled_dot, sparse_matmul
-    from jaxext._ops.scatter import scatter_add
-    from jaxext._ops.segments import (
+    from jaxext._product.api import sampled_dot, sparse_matmul
+    from jaxext._reduce.api import (
+        max,
+        min,
+        segment_argmax,
+        segment_argmin,
         segment_logsumexp,
         segment_max,
         segment_mean,
@@ -24,15 +26,20 @@ with _version.naming_versions("jaxext"):
         segment_softmax,
         segment_sum,
     )
-    from jaxext._ops.take import take, take_along_axis
-    from jaxext._ops.traced_slices import prefix, window
-    from jaxext._ops.windows import add_patches, interpolate, patches, spread
-    from jaxext._reroute.enable import disable, enable, enabled
-    from jaxext._reroute.explain import explain, explain_on
+    from jaxext._rewrite.explain import explain, explain_on
+    from jaxext._rewrite.switch import disable, enable, enabled
+    from jaxext._stored import exports as _exports
+    from jaxext._stored import old_pickles as _old_pickles
+    from jaxext._translate.at import at
+    from jaxext._translate.take_along_axis import take_along_axis
+    from jaxext._window.api import add_patches, interpolate, patches, spread
+    from jaxext._window.slices import prefix, window
 
     # Errors and `explain` then name the user's line, not ours.
     _sources.register_exclusion(__path__[0])
-    _serialization.register()
+    _running_totals.register()
+    _exports.register()
+    _old_pickles.register()
 
 __version__ = _version.VERSION
 
@@ -60,6 +67,8 @@ __all__ = [
     "prefix",
     "sampled_dot",
     "scatter_add",
+    "segment_argmax",
+    "segment_argmin",
     "segment_logsumexp",
     "segment_max",
     "segment_mean",

@@ -130,6 +130,24 @@ def _segment(name, plain=None, **options):
     return Operation(name, _segments, lambda *a: getattr(jaxext, name)(*a, WIDTH), plain, **options)
 
 
+def _winners(name):
+    """The positions scale the values, so that there is something to differentiate."""
+    find, worst = {"argmax": (jnp.argmax, -np.inf), "argmin": (jnp.argmin, np.inf)}[name]
+
+    def plain(x, ids):
+        is_own = (ids[None] == jnp.arange(WIDTH, dtype=ids.dtype)[:, None])[..., None]
+        masked = jnp.where(is_own, x[None], worst)
+        return jnp.where((masked == worst).all(1), is_own.argmax(1), find(masked, 1))
+
+    def scaled(positions):
+        return lambda x, ids: x[:, None] * (1 + positions(x, ids)[None].astype(jnp.result_type(x)))
+
+    ours = getattr(jaxext, f"segment_{name}")
+    return Operation(
+        f"segment_{name}", _segments, scaled(lambda *a: ours(*a, WIDTH)), scaled(plain), False
+    )
+
+
 def _set_last(x, i, u):
     places = jnp.arange(i.shape[0], dtype=i.dtype)
     last = jnp.full(x.shape[0], -1, i.dtype).at[i].max(places)
@@ -184,6 +202,8 @@ OPERATIONS = {
     "segment_prod": _segment("segment_prod", _by_segment(jnp.prod, 1)),
     "segment_min": _segment("segment_min", takes_complex=False),
     "segment_max": _segment("segment_max", takes_complex=False),
+    "segment_argmin": _winners("argmin"),
+    "segment_argmax": _winners("argmax"),
     "segment_mean": _segment("segment_mean", _mean),
     "segment_logsumexp": _segment("segment_logsumexp", _logsumexp),
     "segment_softmax": _segment(

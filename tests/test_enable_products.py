@@ -44,6 +44,9 @@ FUSED = {
     "elementwise": lambda w, x, r, c, at: summed(at, w * at(x[..., 0])[c].get(), r),
     "scalar": lambda w, x, r, c, at: summed(at, 2 * at(x)[c].get(), r),
     "no weights": lambda w, x, r, c, at: summed(at, at(x)[c].get(), r, wrap_negative_indices=False),
+    "einsum": lambda w, x, r, c, at: summed(
+        at, jnp.einsum("e,ed->ed", w[:, 0], at(x[:, 0])[c].get()), r
+    ),
     "zero fill": lambda w, x, r, c, at: summed(
         at, w * at(x[..., 0])[c].get(mode="fill", fill_value=0), r
     ),
@@ -83,9 +86,12 @@ def segment_sum(terms, rows):
     ("function", "reason"),
     [
         (lambda x, r, c: x[:4].at[r].add(2 * x[c]), "does not start from zeros"),
-        (lambda x, r, c: segment_sum(2 * jnp.take(x, c, 0), r), "inside jnp.take"),
+        (lambda x, r, c: segment_sum(2 * jnp.take(x, c, 0), r), "as jnp.take does"),
         (lambda x, r, c: segment_sum(2 * x.at[c].get(mode="fill"), r), "other than zero"),
         (lambda x, r, c: segment_sum(x[0] * x[c], r), "weights would be copied"),
+        (lambda x, r, c: segment_sum(x[0, 0] * x[c] * 2, r), "end in a `multiply`"),
+        (lambda x, r, c: segment_sum(-(x[0, 0] * x[c]), r), "end in a `negate`"),
+        (lambda x, r, c: segment_sum(x[c] / x[0, 0], r), "end in a `divide`"),
         (lambda x, r, c: segment_sum(x[c, c], r), "whole rows"),
         (lambda x, r, c: segment_sum(2 * x.astype("bfloat16")[c], r), "in bfloat16"),
     ],
@@ -93,6 +99,21 @@ def segment_sum(terms, rows):
 def test_explain_says_why_not(function, reason):
     last = jaxext.explain(function, np.ones((6, 3)), ROWS, COLS)[-1]
     assert last.operation == "scatter-add" and "not fused" in last.reason and reason in last.reason
+
+
+def test_a_gather_in_a_jitted_helper_is_fused_whatever_its_name():
+    @jax.jit
+    def uptake(x, c):
+        return x[c]
+
+    def product(w, x, rows, cols):
+        return segment_sum(w[:, None] * uptake(x, cols), rows)
+
+    w, x = values(random, (M,)), values(random, (6, 3))
+    (entry,) = jaxext.explain(product, w, x, ROWS, COLS)
+    assert (entry.operation, entry.runner) == ("sparse_matmul", "jaxext")
+    expected = jaxext.segment_sum(w[:, None] * jaxext.at(x)[COLS].get(), ROWS, 4)
+    assert_bits(jax.jit(product)(w, x, ROWS, COLS), expected)
 
 
 DENSE = values(random, (7, 5)) * (random.random((7, 5)) < 0.6)

@@ -142,14 +142,18 @@ def test_stored_pickles_open_with_their_entries_in_the_order_of_their_day():
         old := pickle.loads(stored),
         pickle.loads(pickle.dumps(old)),
     ):
-        assert a.data.tolist() == [3j, 7, 5, 2, 11] and transposed.data.tolist() == [
-            2,
-            7,
-            5,
-            11,
-            3j,
-        ]
+        assert a.data.tolist() == [3j, 7, 5, 2, 11]
+        assert transposed.data.tolist() == [2, 7, 5, 11, 3j]
         assert transposed.rows.tolist() == [0, 1, 1, 2, 3]
         assert_same((a @ x, transposed.with_data(transposed.data).todense()), (dense @ x, dense.T))
         assert jaxext.scatter_add(x, plan, 1).tolist() == [1, 1, 5, 4]
         assert jaxext.segment_sum(np.ones(5), in_range).tolist() == [2, 1, 2, 0]
+
+
+def test_new_pickles_name_only_public_things():
+    a = jaxext.sparse_matrix(
+        (stored_pickles.DATA, (stored_pickles.ROWS, stored_pickles.COLS)), (3, 4)
+    )
+    for x in (a, a.T, jaxext.plan(stored_pickles.INDICES, 4)):
+        stored = pickle.dumps(x)
+        assert b"jaxext" in stored and b"jaxext." not in stored

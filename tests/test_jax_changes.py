@@ -10,7 +10,7 @@ from support import calls_in, lowered, run_script
 
 import jaxext
 from jaxext import _compat
-from jaxext._reroute import retrace
+from jaxext._translate import retrace
 
 NAMES_VERSIONS = rf"installed JAX {re.escape(jax.__version__)}.*tested with JAX 0\.10\.2, .*0\.12"
 
@@ -65,7 +65,7 @@ def test_an_enable_that_fails_halfway_leaves_it_off(monkeypatch):
     def program(x):
         return x.at[np.arange(999) % 3].add(1.0), x.at[np.arange(999) % 3].set(x[0])
 
-    before, set_lowering = lowered(program, np.ones(3)), _compat.rerouting.set_lowering
+    before, set_lowering = lowered(program, np.ones(3)), _compat.rewriting.set_lowering
 
     def failing(primitive, *rest):
         if primitive is jax.lax.scatter_min_p:
@@ -73,7 +73,7 @@ def test_an_enable_that_fails_halfway_leaves_it_off(monkeypatch):
         set_lowering(primitive, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_compat.rerouting, "set_lowering", failing)
+        patch.setattr(_compat.rewriting, "set_lowering", failing)
         for _ in range(2):
             with pytest.raises(ImportError, match=NAMES_VERSIONS):
                 jaxext.enable()

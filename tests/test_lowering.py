@@ -9,9 +9,11 @@ import pytest
 from support import EMULATED, assert_same, calls_in, lowered, uses_xla_indexing, values
 
 import jaxext
-from jaxext._arguments.modes import at_mode
+from jaxext._core.ops import Op
+from jaxext._lookup import fallback
+from jaxext._lookup.modes import at_mode
+from jaxext._lookup.places import Indexing, Lookup
 from jaxext._native import backends
-from jaxext._primitives import Indexing, Lookup, Op, fallback
 
 TABLE = np.random.default_rng(0).integers(10, size=500)
 X = np.ones(10)

@@ -6,9 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxext._arguments.modes import DROP
-from jaxext._ops.segments import _start_of
-from jaxext._primitives import Definition, Indexing, Lookup, fallback, scatter
+from jaxext._core.definition import Definition
+from jaxext._core.index_rules import DROP
+from jaxext._lookup import fallback
+from jaxext._lookup.places import Indexing, Lookup
+from jaxext._lookup.scatter import scatter
+from jaxext._reduce.segments import _start_of
 from jaxext._tools import reference
 
 NEW = enum.IntEnum("Op", {"MEDIAN": 9}).MEDIAN

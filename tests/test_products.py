@@ -22,7 +22,7 @@ from support import (
 )
 
 import jaxext
-from jaxext._primitives import DEFINITIONS
+from jaxext._core.registry import DEFINITIONS
 from jaxext._tools import reference
 
 DTYPES = ["complex128", "complex64", "float64", "float32", "float16", "bfloat16"]

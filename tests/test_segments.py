@@ -64,3 +64,23 @@ def test_a_sum_of_weakly_typed_data_is_strongly_typed_as_in_jax():
     data, ids = jnp.broadcast_to(1.0, (3,)), np.array([0, 1, 0])
     assert data.weak_type
     assert_same(jaxext.segment_sum(data, ids, 2), jax.ops.segment_sum(data, ids, 2))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_winning_position(name, dtype):
+    random = np.random.default_rng(0)
+    data, ids = values(random, (300, 3), dtype), random.integers(-1, 42, 300)
+    ids[ids == 7] = 8
+    if jnp.issubdtype(data.dtype, jnp.inexact):
+        data[random.random(data.shape) < 0.05] = np.nan
+        data[ids == 3], data[ids == 4] = np.inf, -np.inf
+    if data.dtype.kind == "c":
+        data[ids == 5], data[ids == 6] = complex(-np.inf, -1), complex(np.inf, 1)
+    members = [np.flatnonzero(ids == i) for i in range(40)]
+    expected = [own[getattr(np, name)(data[own], 0)] if own.size else [-1] * 3 for own in members]
+    assert_same(getattr(jaxext, f"segment_{name}")(data, ids, 40), np.array(expected))
+
+
+def test_a_subnormal_beats_zero():
+    assert jaxext.segment_argmax(np.array([0, 1e-45, 0], np.float32), [0, 0, 0]).tolist() == [1]

@@ -24,7 +24,7 @@ from support import (
 from test_sharding import KINDS, mesh_of, run
 
 import jaxext
-from jaxext._primitives import DEFINITIONS
+from jaxext._core.registry import DEFINITIONS
 from jaxext._tools import window_reference
 
 DTYPES = ["complex128", "complex64", "float64", "float32", "float16", "bfloat16"]

@@ -46,8 +46,10 @@ inline Status ValidateShape(const Shape& shape) {
   if (shape.n < 0 || shape.m < 0) return Invalid("sizes must not be negative");
   for (int64_t size : {shape.batch, shape.outer, Max(shape.n, shape.m), shape.inner}) {
     if (size < 0) return Invalid("sizes must not be negative");
-    if (size > kMaxElements / elements) return Invalid("an array has more than 2^56 elements");
-    elements *= Max<int64_t>(size, 1);
+    if (__builtin_mul_overflow(elements, Max<int64_t>(size, 1), &elements) ||
+        elements > kMaxElements) {
+      return Invalid("an array has more than 2^56 elements");
+    }
   }
   return {};
 }

@@ -2,14 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <memory>
 #include <thread>
 
 #include "csrc/core/subnormals.h"
-#include "csrc/cpu/gather/few_rows.h"
-#include "csrc/cpu/scatter/few_terms.h"
-#include "csrc/cpu/tuning.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -54,38 +50,10 @@ class RunningJob {
   std::atomic<bool> failed_{false};
 };
 
-template <class Args>
-Status StartAndWait(Job (*make_job)(const Args&, int64_t), const Args& args, const Pool& pool) try {
-  if (DoAtOnce(args)) return {};
-  auto outcome = std::make_shared<std::promise<Status>>();
-  std::future<Status> status = outcome->get_future();
-  Start(make_job, args, pool, [outcome](Status ended) { outcome->set_value(ended); });
-  return status.get();
-} catch (const std::bad_alloc&) {
-  return kNoMemory;
-}
-
 }  // namespace
 
 Job ZerosJob(void* result, int64_t bytes) {
   return {{1, [=](int64_t) { std::memset(result, 0, bytes); }}};
-}
-
-bool DoAtOnce(const GatherArgs& args) {
-  if (!Validate(args).ok() || BytesMoved(args) >= kSerialBytes) return false;
-  if (ExtentsOf(args).result.bytes == 0) return true;
-  if (ChooseGatherPath(args) != GatherPath::kFewRows) return false;
-  GatherFewRows(args, 0, Rows(args.shape));
-  return true;
-}
-
-bool DoAtOnce(const ScatterArgs& args) {
-  if (!Validate(args).ok() || BytesMoved(args) >= kSerialBytes) return false;
-  if (ExtentsOf(args).result.bytes == 0) return true;
-  if (!HasFewTerms(args)) return false;
-  const KeepSubnormals mode;
-  CombineFewTerms(args, 0, Rows(args.shape));
-  return true;
 }
 
 void Start(Job job, const Pool& pool, const std::function<void(Status)>& done) {
@@ -103,38 +71,6 @@ void Start(Job job, const Pool& pool, const std::function<void(Status)>& done) {
     // The threads that did start, this one among them, do all the work.
   }
   running->Work();
-}
-
-Status Gather(const GatherArgs& args, const Pool& pool) {
-  return StartAndWait(GatherJob, args, pool);
-}
-
-Status Scatter(const ScatterArgs& args, const Pool& pool) {
-  return StartAndWait(ScatterJob, args, pool);
-}
-
-Status Reduce(const ReduceArgs& args, const Pool& pool) {
-  return StartAndWait(ReduceJob, args, pool);
-}
-
-Status SparseMatmul(const SparseMatmulArgs& args, const Pool& pool) {
-  return StartAndWait(SparseMatmulJob, args, pool);
-}
-
-Status SampledDot(const SampledDotArgs& args, const Pool& pool) {
-  return StartAndWait(SampledDotJob, args, pool);
-}
-
-Status ReadWindows(const ReadWindowsArgs& args, const Pool& pool) {
-  return StartAndWait(ReadWindowsJob, args, pool);
-}
-
-Status AddWindows(const AddWindowsArgs& args, const Pool& pool) {
-  return StartAndWait(AddWindowsJob, args, pool);
-}
-
-Status WeightGradient(const WeightGradientArgs& args, const Pool& pool) {
-  return StartAndWait(WeightGradientJob, args, pool);
 }
 
 }  // namespace jaxext::cpu

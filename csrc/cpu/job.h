@@ -37,15 +37,6 @@ Job WeightGradientJob(const WeightGradientArgs& args, int64_t threads);
 
 Job ZerosJob(void* result, int64_t bytes);
 
-// Does a valid call of a few elements here and now, which a job would take longer to set up.
-// Returns false, and does nothing, for any other call.
-bool DoAtOnce(const GatherArgs& args);
-bool DoAtOnce(const ScatterArgs& args);
-template <class Args>
-bool DoAtOnce(const Args&) {
-  return false;
-}
-
 // Works on a job beside the pool's threads and returns when no task is left to claim. Whichever
 // thread ends the last task calls `done`. No thread ever waits for a task that has not started.
 void Start(Job job, const Pool& pool, const std::function<void(Status)>& done);

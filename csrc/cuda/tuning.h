@@ -3,7 +3,7 @@
 #pragma once
 
 #include "csrc/core/bin.h"
-#include "csrc/core/product.h"
+#include "csrc/core/workspace_bytes.h"
 #include "csrc/cuda/launcher.h"
 
 namespace jaxext::cuda {
@@ -72,20 +72,6 @@ struct ScatterChoice {
   int group = 0;          // If staged, a block's rows of outer.
 };
 
-// Clipping and modulo can send any number of unique indices to one bin. Wrapping, at most two.
-inline bool StayUnique(const Indices& indices) {
-  return indices.unique && indices.out_of_range == OutOfRange::kDrop;
-}
-
-// These two also fix the size of the workspace, which stored programs hold.
-inline bool NeedsNoOrder(const ScatterArgs& args, const Plan& plan) {
-  return KeepsLast(args.op) || (StayUnique(args.indices) && !plan.bins);
-}
-// A modulo turns a sorted sequence into arbitrarily many.
-inline bool CanMerge(const Indices& indices) {
-  return indices.sorted && indices.out_of_range != OutOfRange::kModulo;
-}
-
 // With this many updates for each bin, work may be spent on every bin.
 inline bool HasFewBins(const Shape& shape) { return shape.m / 8 >= shape.n; }
 
@@ -147,7 +133,7 @@ inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bo
   const Indices& indices = args.indices;
   if (Rows(shape) * shape.inner == 0 || shape.n == 0 || shape.m == 0)
     return {ScatterPath::kNoTerms};
-  if (NeedsNoOrder(args, plan)) {
+  if (NeedsNoOrder(args.op, indices, plan.bins)) {
     const bool wraps = indices.wrap_negative && IsSignedIndex(indices.dtype);
     return {StayUnique(indices) && !wraps ? ScatterPath::kDistinct : ScatterPath::kClaims};
   }
@@ -164,29 +150,6 @@ inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bo
     choice.group = Min(most, Max(least, Rows(shape) * choice.even_runs / kEnoughBlocks));
   }
   return choice;
-}
-
-// How a product's entries are put in order of their rows. This fixes the size of the workspace.
-enum class EntryOrder {
-  kCompressed,  // They lie so.
-  kPlanned,
-  kCompacted,  // A plan or a hint orders them, and the padding is moved to the end.
-  kSorted,
-};
-
-inline EntryOrder ChooseEntryOrder(const SparseMatmulArgs& args, const Plan& plan) {
-  if (args.starts) return EntryOrder::kCompressed;
-  if (plan.bins) return ColsCanPad(args) ? EntryOrder::kCompacted : EntryOrder::kPlanned;
-  const Indices& rows = args.entries.rows;
-  return CanMerge(rows) && !rows.wrap_negative ? EntryOrder::kCompacted : EntryOrder::kSorted;
-}
-
-// Others are first resolved to such, so that the loop over terms has no branches.
-inline bool ReadsColsDirectly(const SparseMatmulArgs& args) {
-  const Indices& cols = args.entries.cols;
-  return args.entries.stride == 1 &&
-         (cols.dtype == DType::kInt32 || cols.dtype == DType::kUint32) && !cols.wrap_negative &&
-         cols.out_of_range == OutOfRange::kDrop;
 }
 
 // As many of `sampled_dot`'s results as a warp has lanes, unless that leaves too few warps.

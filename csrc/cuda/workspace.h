@@ -1,16 +1,9 @@
 #pragma once
 
-#include "csrc/core/validate.h"
+#include "csrc/core/workspace_bytes.h"
 #include "csrc/cuda/launcher.h"
 
 namespace jaxext::cuda {
-
-// What all levels of the summation order need.
-inline int64_t PartialSumBytes(const ScatterArgs& args) {
-  const Shape& shape = args.shape;
-  const int64_t sums = 2 * Rows(shape) * (shape.m / (kRun - 1)) * shape.inner;
-  return Max<int64_t>(ElementBytes(args.dtype), 4) * sums;
-}
 
 inline Status ValidateScratch(const Plan& plan, const Extent& workspace, int64_t needed) {
   if (!plan.bins != !plan.positions) return Invalid("a plan needs both bins and positions");

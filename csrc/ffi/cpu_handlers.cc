@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "csrc/cpu/at_once.h"
 #include "csrc/cpu/first_positions.h"
 #include "csrc/cpu/job.h"
 #include "csrc/ffi/decode_products.h"
@@ -48,7 +49,7 @@ Outcome StartCall(cpu::Job (*make_job)(const Args&, int64_t), ffi::ThreadPool& t
 
 Outcome Gather(ffi::ThreadPool threads, ffi::AnyBuffer operand, ffi::AnyBuffer indices,
                ffi::RemainingArgs /*ballast*/, ffi::Result<ffi::AnyBuffer> result,
-               ffi::Dictionary attributes) {
+               Attributes attributes) {
   GatherArgs args;
   return StartCall(cpu::GatherJob, threads,
                    DecodeGather(operand, indices, *result, attributes, args), args);
@@ -56,7 +57,7 @@ Outcome Gather(ffi::ThreadPool threads, ffi::AnyBuffer operand, ffi::AnyBuffer i
 
 Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
                 ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                ffi::Dictionary attributes) {
+                Attributes attributes) {
   ScatterArgs args;
   cuda::Plan unused;
   return StartCall(cpu::ScatterJob, threads,
@@ -64,14 +65,14 @@ Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer 
 }
 
 Outcome Reduce(ffi::ThreadPool threads, ffi::AnyBuffer values, ffi::RemainingArgs /*ballast*/,
-               ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
+               ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   ReduceArgs args;
   return StartCall(cpu::ReduceJob, threads, DecodeReduce(values, *result, attributes, args), args);
 }
 
 Outcome SparseMatmul(ffi::ThreadPool threads, ffi::AnyBuffer x, ffi::AnyBuffer cols,
                      ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                     ffi::Dictionary attributes) {
+                     Attributes attributes) {
   SparseMatmulArgs args;
   cuda::Plan unused;
   return StartCall(cpu::SparseMatmulJob, threads,
@@ -81,8 +82,7 @@ Outcome SparseMatmul(ffi::ThreadPool threads, ffi::AnyBuffer x, ffi::AnyBuffer c
 // The calls that take no plan.
 template <class Args, cpu::Job (*kMakeJob)(const Args&, int64_t)>
 Outcome Plain(ffi::ThreadPool threads, ffi::AnyBuffer first, ffi::AnyBuffer second,
-              ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-              ffi::Dictionary attributes) {
+              ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   Args args;
   return StartCall(kMakeJob, threads, Decode(first, second, rest, *result, attributes, args), args);
 }
@@ -92,7 +92,8 @@ constexpr auto ReadWindows = Plain<ReadWindowsArgs, cpu::ReadWindowsJob>;
 constexpr auto AddWindows = Plain<AddWindowsArgs, cpu::AddWindowsJob>;
 constexpr auto WeightGradient = Plain<WeightGradientArgs, cpu::WeightGradientJob>;
 
-ffi::Error FirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::ResultBufferR2<ffi::U32> firsts) try {
+ffi::Error FirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::RemainingArgs /*ballast*/,
+                          ffi::ResultBufferR2<ffi::U32> firsts) try {
   if (ffi::Error error = CheckFirstPositions(bins, *firsts); error.failure()) return error;
   const auto shape = bins.dimensions();
   cpu::FirstPositions(bins.typed_data(), shape[0], shape[1], firsts->typed_data());
@@ -104,15 +105,20 @@ ffi::Error FirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::ResultBufferR2<ffi:
 auto BindOneArray() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<ffi::AnyBuffer>(); }
 
 auto BindCall() {
-  return BindOneArray().Arg<ffi::AnyBuffer>().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs();
+  return BindOneArray()
+      .Arg<ffi::AnyBuffer>()
+      .RemainingArgs()
+      .Ret<ffi::AnyBuffer>()
+      .Attrs<Attributes>();
 }
 
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatter, Scatter, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReduce, Reduce,
-                              BindOneArray().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    JaxextCpuReduce, Reduce,
+    BindOneArray().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSparseMatmul, SparseMatmul, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSampledDot, SampledDot, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReadWindows, ReadWindows, BindCall());
@@ -120,6 +126,6 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuAddWindows, AddWindows, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuWeightGradient, WeightGradient, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     JaxextCpuFirstPositions, FirstPositions,
-    ffi::Ffi::Bind().Arg<ffi::BufferR2<ffi::U32>>().Ret<ffi::BufferR2<ffi::U32>>());
+    ffi::Ffi::Bind().Arg<ffi::BufferR2<ffi::U32>>().RemainingArgs().Ret<ffi::BufferR2<ffi::U32>>());
 
 }  // namespace jaxext

@@ -42,7 +42,7 @@ ffi::Error Conclude(Status status, bool enqueued, CUstream_st* stream) {
 }
 
 ffi::Error Gather(StreamArg stream, ffi::AnyBuffer operand, ffi::AnyBuffer indices,
-                  ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
+                  ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   GatherArgs args;
   ffi::Error error = DecodeGather(operand, indices, *result, attributes, args);
   if (error.failure()) return error;
@@ -52,7 +52,7 @@ ffi::Error Gather(StreamArg stream, ffi::AnyBuffer operand, ffi::AnyBuffer indic
 
 ffi::Error Scatter(StreamArg stream, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
                    ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                   ffi::ResultBufferR1<ffi::U8> workspace, ffi::Dictionary attributes) {
+                   ffi::ResultBufferR1<ffi::U8> workspace, Attributes attributes) {
   ScatterArgs args;
   cuda::Plan plan;
   ffi::Error error = DecodeScatter(updates, indices, rest, *result, attributes, args, plan);
@@ -65,7 +65,7 @@ ffi::Error Scatter(StreamArg stream, ffi::AnyBuffer updates, ffi::AnyBuffer indi
 }
 
 ffi::Error Reduce(StreamArg stream, ffi::AnyBuffer values, ffi::Result<ffi::AnyBuffer> result,
-                  ffi::ResultBufferR1<ffi::U8> workspace, ffi::Dictionary attributes) {
+                  ffi::ResultBufferR1<ffi::U8> workspace, Attributes attributes) {
   ReduceArgs args;
   ffi::Error error = DecodeReduce(values, *result, attributes, args);
   if (error.failure()) return error;
@@ -78,7 +78,7 @@ ffi::Error Reduce(StreamArg stream, ffi::AnyBuffer values, ffi::Result<ffi::AnyB
 
 ffi::Error SparseMatmul(StreamArg stream, ffi::AnyBuffer x, ffi::AnyBuffer cols,
                         ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                        ffi::ResultBufferR1<ffi::U8> workspace, ffi::Dictionary attributes) {
+                        ffi::ResultBufferR1<ffi::U8> workspace, Attributes attributes) {
   SparseMatmulArgs args;
   cuda::Plan plan;
   ffi::Error error = DecodeSparseMatmul(x, cols, rest, *result, attributes, args, plan);
@@ -94,7 +94,7 @@ ffi::Error SparseMatmul(StreamArg stream, ffi::AnyBuffer x, ffi::AnyBuffer cols,
 template <class Args, Status (*kLaunch)(const Args&, CUstream_st*)>
 ffi::Error Plain(StreamArg stream, ffi::AnyBuffer first, ffi::AnyBuffer second,
                  ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                 ffi::Dictionary attributes) {
+                 Attributes attributes) {
   Args args;
   ffi::Error error = Decode(first, second, rest, *result, attributes, args);
   if (error.failure()) return error;
@@ -108,7 +108,7 @@ constexpr auto WeightGradient = Plain<WeightGradientArgs, cuda::LaunchWeightGrad
 
 ffi::Error AddWindows(StreamArg stream, ffi::AnyBuffer values, ffi::AnyBuffer starts,
                       ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
-                      ffi::ResultBufferR1<ffi::U8> workspace, ffi::Dictionary attributes) {
+                      ffi::ResultBufferR1<ffi::U8> workspace, Attributes attributes) {
   AddWindowsArgs args;
   ffi::Error error = Decode(values, starts, rest, *result, attributes, args);
   if (error.failure()) return error;
@@ -140,14 +140,16 @@ auto BindOneArray() { return ffi::Ffi::Bind().Ctx<StreamContext>().Arg<ffi::AnyB
 
 auto BindTwoArrays() { return BindOneArray().Arg<ffi::AnyBuffer>(); }
 
-auto BindPlain() { return BindTwoArrays().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs(); }
+auto BindPlain() {
+  return BindTwoArrays().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>();
+}
 
 auto BindWithWorkspace() {
   return BindTwoArrays()
       .RemainingArgs()
       .Ret<ffi::AnyBuffer>()
       .Ret<ffi::BufferR1<ffi::U8>>()
-      .Attrs();
+      .Attrs<Attributes>();
 }
 
 }  // namespace
@@ -166,9 +168,10 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
     ffi::Ffi::Bind<ffi::ExecutionStage::kInitialize>().RemainingArgs().RemainingRets().Attrs(),
     {ffi::Traits::kCmdBufferCompatible});
 
-JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs());
+JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
 JAXEXT_HANDLER(Scatter, BindWithWorkspace());
-JAXEXT_HANDLER(Reduce, BindOneArray().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs());
+JAXEXT_HANDLER(
+    Reduce, BindOneArray().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs<Attributes>());
 JAXEXT_HANDLER(SparseMatmul, BindWithWorkspace());
 JAXEXT_HANDLER(SampledDot, BindPlain());
 JAXEXT_HANDLER(ReadWindows, BindPlain());

@@ -59,6 +59,11 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
 
 ffi::Error Refuse(const std::string& why) { return ffi::Error::InvalidArgument("jaxext: " + why); }
 
+void AttributeReader::Miss(std::string_view name) {
+  if (error.failure()) return;
+  error = Refuse("attribute " + std::string(name) + " is missing or has the wrong type");
+}
+
 std::optional<DType> ToDType(ffi::DataType type) {
   using T = ffi::DataType;
   constexpr T kInDTypeOrder[] = {T::PRED, T::S8,  T::S16,  T::S32, T::S64, T::U8,  T::U16, T::U32,
@@ -75,7 +80,7 @@ int64_t Product(Dimensions dimensions, size_t begin, size_t end) {
 }
 
 ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
-                        ffi::Dictionary attributes, GatherArgs& args) {
+                        Attributes attributes, GatherArgs& args) {
   AttributeReader reader{attributes};
   reader.GetFill(args.fill);
   ffi::Error error = DecodeIndexing(operand, indices, result, reader, args.shape, args.indices);
@@ -89,7 +94,7 @@ ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::Any
 }
 
 ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
-                         ffi::AnyBuffer result, ffi::Dictionary attributes, ScatterArgs& args,
+                         ffi::AnyBuffer result, Attributes attributes, ScatterArgs& args,
                          cuda::Plan& plan) {
   AttributeReader reader{attributes};
   args.op = static_cast<Op>(reader.Get<int32_t>("op"));
@@ -104,7 +109,7 @@ ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::Re
   args.result = result.untyped_data();
 
   size_t next = 0, count = rest.size();
-  if (count > 0 && attributes.contains("ballast")) --count;
+  if (count > 0 && attributes.Find<bool>("ballast")) --count;
   if (count > 3) return Refuse("scatter takes at most five arrays");
   if (count % 2) {
     const auto operand = rest.get<ffi::AnyBuffer>(next++);
@@ -127,7 +132,7 @@ ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::Re
   return error;
 }
 
-ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, ffi::Dictionary attributes,
+ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, Attributes attributes,
                         ReduceArgs& args) {
   AttributeReader reader{attributes};
   args.op = static_cast<Op>(reader.Get<int32_t>("op"));

@@ -17,6 +17,7 @@
 #include <cstring>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "jaxext/cuda.h"
 #include "xla/ffi/api/ffi.h"
@@ -29,20 +30,46 @@ ffi::Error Refuse(const std::string& why);
 std::optional<DType> ToDType(ffi::DataType type);
 int64_t Product(ffi::AnyBuffer::Dimensions dimensions, size_t begin, size_t end);
 
+// A call's attributes as XLA lays them out. Finding them through ffi::Dictionary would take longer
+// than all the rest of a small call.
+class Attributes {
+ public:
+  explicit Attributes(const XLA_FFI_Attrs* all) : all_(all) {}
+
+  // Null if there is no such bool, int32 or int64. Being inlined, this compares names without a
+  // function call.
+  template <class T>
+  [[gnu::always_inline]] const T* Find(std::string_view name) const {
+    constexpr auto kType = std::is_same_v<T, bool> ? XLA_FFI_DataType_PRED
+                           : sizeof(T) == 4        ? XLA_FFI_DataType_S32
+                                                   : XLA_FFI_DataType_S64;
+    for (int64_t i = 0; i < all_->size; ++i) {
+      const XLA_FFI_ByteSpan& own = *all_->names[i];
+      if (own.len != name.size() || std::memcmp(own.ptr, name.data(), name.size())) continue;
+      const auto* scalar = static_cast<const XLA_FFI_Scalar*>(all_->attrs[i]);
+      const bool fits = all_->types[i] == XLA_FFI_AttrType_SCALAR && scalar->dtype == kType;
+      return fits ? static_cast<const T*>(scalar->value) : nullptr;
+    }
+    return nullptr;
+  }
+
+ private:
+  const XLA_FFI_Attrs* all_;
+};
+
 // Reads attributes, and remembers the first that is missing.
 struct AttributeReader {
-  ffi::Dictionary attributes;
+  Attributes attributes;
   ffi::Error error = {};
 
   template <class T>
-  T Get(const char* name) {
-    const ffi::ErrorOr<T> value = attributes.get<T>(name);
-    if (value.has_value()) return *value;
-    if (error.success()) {
-      error = Refuse(std::string("attribute ") + name + " is missing or has the wrong type");
-    }
-    return {};
+  [[gnu::always_inline]] T Get(std::string_view name) {
+    const T* value = attributes.Find<T>(name);
+    if (!value) Miss(name);
+    return value ? *value : T{};
   }
+
+  void Miss(std::string_view name);
 
   void GetFill(unsigned char (&fill)[16]) {
     const int64_t halves[] = {Get<int64_t>("fill_low"), Get<int64_t>("fill_high")};
@@ -53,7 +80,7 @@ struct AttributeReader {
 // Also hands out the arrays after the first two, and remembers the first fault.
 class CallReader : public AttributeReader {
  public:
-  CallReader(ffi::Dictionary attributes, ffi::RemainingArgs rest)
+  CallReader(Attributes attributes, ffi::RemainingArgs rest)
       : AttributeReader{attributes}, rest_(rest) {}
 
   void Require(bool holds, const char* what) {
@@ -73,13 +100,13 @@ class CallReader : public AttributeReader {
 };
 
 ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
-                        ffi::Dictionary attributes, GatherArgs& args);
+                        Attributes attributes, GatherArgs& args);
 
 ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
-                         ffi::AnyBuffer result, ffi::Dictionary attributes, ScatterArgs& args,
+                         ffi::AnyBuffer result, Attributes attributes, ScatterArgs& args,
                          cuda::Plan& plan);
 
-ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, ffi::Dictionary attributes,
+ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, Attributes attributes,
                         ReduceArgs& args);
 
 ffi::Error CheckFirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::BufferR2<ffi::U32> firsts);
@@ -87,3 +114,11 @@ ffi::Error CheckFirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::BufferR2<ffi::
 ffi::Error AsError(Status status);
 
 }  // namespace jaxext
+
+template <>
+struct xla::ffi::AttrDecoding<jaxext::Attributes> {
+  using Type = jaxext::Attributes;
+  static std::optional<Type> Decode(XLA_FFI_AttrType, void* all, DiagnosticEngine&) {
+    return Type(static_cast<const XLA_FFI_Attrs*>(all));
+  }
+};

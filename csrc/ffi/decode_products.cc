@@ -83,8 +83,8 @@ class ProductReader : public CallReader {
 }  // namespace
 
 ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::RemainingArgs rest,
-                              ffi::AnyBuffer result, ffi::Dictionary attributes,
-                              SparseMatmulArgs& args, cuda::Plan& plan) {
+                              ffi::AnyBuffer result, Attributes attributes, SparseMatmulArgs& args,
+                              cuda::Plan& plan) {
   ProductReader reader(attributes, rest);
   reader.ReadShape(result, x, cols, args.dtype);
   const ProductShape& shape = args.shape = reader.shape;
@@ -110,7 +110,7 @@ ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::Remain
 }
 
 ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, SampledDotArgs& args) {
+                  ffi::AnyBuffer result, Attributes attributes, SampledDotArgs& args) {
   ProductReader reader(attributes, rest);
   const ffi::AnyBuffer rows = reader.Next(a), cols = reader.Next(a);
   reader.ReadShape(a, b, cols, args.dtype);

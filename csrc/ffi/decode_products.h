@@ -18,10 +18,10 @@
 namespace jaxext {
 
 ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::RemainingArgs rest,
-                              ffi::AnyBuffer result, ffi::Dictionary attributes,
-                              SparseMatmulArgs& args, cuda::Plan& plan);
+                              ffi::AnyBuffer result, Attributes attributes, SparseMatmulArgs& args,
+                              cuda::Plan& plan);
 
 ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, SampledDotArgs& args);
+                  ffi::AnyBuffer result, Attributes attributes, SampledDotArgs& args);
 
 }  // namespace jaxext

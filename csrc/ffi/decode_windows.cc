@@ -54,7 +54,7 @@ Windows ReadWindows(CallReader& reader, ffi::AnyBuffer grid, ffi::AnyBuffer star
 }  // namespace
 
 ffi::Error Decode(ffi::AnyBuffer grid, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, ReadWindowsArgs& args) {
+                  ffi::AnyBuffer result, Attributes attributes, ReadWindowsArgs& args) {
   CallReader reader(attributes, rest);
   args.windows = ReadWindows(reader, grid, starts, result, args.dtype);
   reader.GetFill(args.fill);
@@ -64,7 +64,7 @@ ffi::Error Decode(ffi::AnyBuffer grid, ffi::AnyBuffer starts, ffi::RemainingArgs
 }
 
 ffi::Error Decode(ffi::AnyBuffer values, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, AddWindowsArgs& args) {
+                  ffi::AnyBuffer result, Attributes attributes, AddWindowsArgs& args) {
   CallReader reader(attributes, rest);
   if (reader.Get<bool>("has_grid")) {
     const ffi::AnyBuffer grid = reader.Next(result);
@@ -81,7 +81,7 @@ ffi::Error Decode(ffi::AnyBuffer values, ffi::AnyBuffer starts, ffi::RemainingAr
 }
 
 ffi::Error Decode(ffi::AnyBuffer grid, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, WeightGradientArgs& args) {
+                  ffi::AnyBuffer result, Attributes attributes, WeightGradientArgs& args) {
   CallReader reader(attributes, rest);
   const ffi::AnyBuffer values = reader.Next(grid);
   args.axis = reader.Get<int32_t>("along");

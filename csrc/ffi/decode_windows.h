@@ -16,10 +16,10 @@
 namespace jaxext {
 
 ffi::Error Decode(ffi::AnyBuffer grid, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, ReadWindowsArgs& args);
+                  ffi::AnyBuffer result, Attributes attributes, ReadWindowsArgs& args);
 ffi::Error Decode(ffi::AnyBuffer values, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, AddWindowsArgs& args);
+                  ffi::AnyBuffer result, Attributes attributes, AddWindowsArgs& args);
 ffi::Error Decode(ffi::AnyBuffer grid, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
-                  ffi::AnyBuffer result, ffi::Dictionary attributes, WeightGradientArgs& args);
+                  ffi::AnyBuffer result, Attributes attributes, WeightGradientArgs& args);
 
 }  // namespace jaxext

@@ -1,1 +1,1 @@
-"""From arguments, as users write them, to what the primitives take."""
+"""Arrays, indices and updates as users write them, for every family."""

@@ -2,19 +2,23 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import SupportsIndex, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import concrete_or_error
+from jax.typing import DTypeLike
 
 from jaxext._arguments.host import check_dense, check_fits, snapshot
+from jaxext._types import Array, ArrayLike, OutSharding, Scalar
+
+T = TypeVar("T")
 
 _MULTIPLIED = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
 
-def as_array(x: Any, name: str) -> Any:
+def as_array(x: ArrayLike, name: str) -> Array:
     """Leaves NumPy arrays on the host, as `jit` moves them faster."""
     if isinstance(x, jax.Array):
         return x
@@ -34,7 +38,7 @@ def as_array(x: Any, name: str) -> Any:
         ) from None
 
 
-def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
+def as_axis(axis: SupportsIndex, rank: int, name: str = "axis") -> int:
     try:
         axis = operator.index(axis)
     except TypeError as error:
@@ -50,7 +54,7 @@ def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
     return axis % rank
 
 
-def as_size(size: Any, name: str) -> int:
+def as_size(size: int, name: str) -> int:
     if not jax.export.is_symbolic_dim(size):
         size = concrete_or_error(operator.index, size, f"Give {name} as a static integer.")
     if size < 0:
@@ -76,13 +80,13 @@ def in_one_precision(operation: str, **arrays: jax.Array) -> list[jax.Array]:
     ]
 
 
-def _part_type(x: jax.Array) -> Any:
+def _part_type(x: jax.Array) -> jax.Array | DTypeLike | float:
     if x.dtype.kind != "c":
         return x
     return 1.0 if jax.typeof(x).weak_type else jnp.finfo(x.dtype).dtype
 
 
-def fill_bytes(fill_value: Any, dtype: Any) -> bytes:
+def fill_bytes(fill_value: Scalar | None, dtype: DTypeLike) -> bytes:
     """The element that a dropped index reads. The defaults are JAX's."""
     dtype = jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
     if jnp.issubdtype(dtype, jax.dtypes.extended):
@@ -104,14 +108,14 @@ def fill_bytes(fill_value: Any, dtype: Any) -> bytes:
     return value.astype(dtype).tobytes()
 
 
-def on_whole_arrays(function: Callable[..., Any], *arrays: Any) -> Any:
+def on_whole_arrays(function: Callable[..., T], *arrays: Array) -> T:
     """For steps such as a sort, which refuse explicit sharding. The results are replicated."""
     meshes = (jax.typeof(x).sharding.mesh for x in arrays)
     mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
     return with_out_sharding(function, mesh and jax.NamedSharding(mesh, jax.P()))(*arrays)
 
 
-def with_out_sharding(function: Callable[..., Any], out_sharding: Any) -> Any:
+def with_out_sharding(function: Callable[..., T], out_sharding: OutSharding) -> Callable[..., T]:
     """Lets XLA choose the shardings inside `function`, and gives its result `out_sharding`."""
     if out_sharding is None:
         return function

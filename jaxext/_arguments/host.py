@@ -1,7 +1,5 @@
 """What a call must do with an argument that is not a JAX array."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
@@ -31,11 +29,11 @@ def check_fits(x: np.ndarray, name: str) -> None:
                 )
 
 
-def _is_sparse(x: Any) -> bool:
+def _is_sparse(x: object) -> bool:
     return hasattr(x, "todense")
 
 
-def check_dense(x: Any, name: str) -> None:
+def check_dense(x: object, name: str) -> None:
     """NumPy would read a sparse array as a nested list, an element at a time."""
     for leaf in jax.tree.leaves(x, _is_sparse):
         if _is_sparse(leaf):

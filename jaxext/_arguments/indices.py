@@ -1,23 +1,22 @@
 """Indices, as users write them."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.host import check_dense, snapshot
-from jaxext._primitives.indexing import held
+from jaxext._core.index_rules import without_series
+from jaxext._types import Array, ArrayLike
 
 _INT32 = np.iinfo(np.int32)
 
 
-def parse_indices(indices: Any, n: int | None = None, name: str = "indices") -> Any:
+def parse_indices(indices: ArrayLike, n: int | None = None, name: str = "indices") -> Array:
     """A JAX or NumPy array. Integers from the host fit the index type that JAX will give them."""
     return fit_indices(read_indices(indices, name), n, name)
 
 
-def read_indices(indices: Any, name: str) -> Any:
+def read_indices(indices: ArrayLike, name: str) -> Array:
     """The first half of that, for when `n` is not known yet."""
     if isinstance(indices, jax.Array):
         return indices
@@ -31,7 +30,7 @@ def read_indices(indices: Any, name: str) -> Any:
     return snapshot(np.asarray(indices))
 
 
-def fit_indices(indices: Any, n: int | None, name: str) -> Any:
+def fit_indices(indices: Array, n: int | None, name: str) -> Array:
     if isinstance(indices, jax.Array):
         return indices
     if indices.dtype == object or (indices.dtype.kind in "iu" and indices.dtype.itemsize == 8):
@@ -41,7 +40,7 @@ def fit_indices(indices: Any, n: int | None, name: str) -> Any:
     return indices.astype(indices.dtype.newbyteorder("="), copy=False)
 
 
-def _from_python(indices: Any, name: str) -> np.ndarray:
+def _from_python(indices: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(indices)
     except ValueError:
@@ -74,7 +73,7 @@ def _fitted(indices: np.ndarray, n: int | None, name: str) -> np.ndarray:
     return fitted.astype(limits.dtype).reshape(indices.shape)
 
 
-def check_integers(indices: Any, name: str, error: type[Exception] = TypeError) -> None:
+def check_integers(indices: Array, name: str, error: type[Exception] = TypeError) -> None:
     if not jnp.issubdtype(indices.dtype, jnp.integer):
         raise error(
             f"{name} must have an integer dtype, but got {indices.dtype}. "
@@ -82,14 +81,14 @@ def check_integers(indices: Any, name: str, error: type[Exception] = TypeError) 
         )
 
 
-def at_least_32_bits(indices: Any) -> Any:
+def at_least_32_bits(indices: Array) -> Array:
     """The kernels read 32 or 64 bits."""
     return indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)
 
 
-def clamped_to_int32(indices: Any, sizes: tuple[int, ...]) -> Any:
+def clamped_to_int32(indices: Array, sizes: tuple[int, ...]) -> Array:
     """Indices that JAX's own arithmetic will neither truncate nor overflow on axes of `sizes`."""
-    indices = at_least_32_bits(held(indices))
+    indices = at_least_32_bits(without_series(indices))
     if any(isinstance(size, int) and size > _INT32.max for size in sizes):
         return indices
     if indices.dtype == np.int32:
@@ -98,6 +97,6 @@ def clamped_to_int32(indices: Any, sizes: tuple[int, ...]) -> Any:
     return jnp.clip(indices, least, _INT32.max).astype(np.int32)
 
 
-def wrapped(indices: Any, n: int) -> Any:
+def wrapped(indices: Array, n: int) -> Array:
     is_empty = not jax.export.is_symbolic_dim(n) and n == 0
-    return indices if is_empty else at_least_32_bits(held(indices)) % n
+    return indices if is_empty else at_least_32_bits(without_series(indices)) % n

@@ -11,11 +11,11 @@ from jaxext._version import naming_versions
 
 if TYPE_CHECKING:
     from jaxext._compat import (
-        checking,
+        checkify,
         indexing,
         lowering,
         promotion,
-        rerouting,
+        rewriting,
         sharding,
         sources,
         totals,
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "checking",
+    "checkify",
     "indexing",
     "lowering",
     "promotion",
-    "rerouting",
+    "rewriting",
     "sharding",
     "sources",
     "totals",
@@ -42,8 +42,8 @@ USERS = {
     "promotion": "jaxext's type promotion",
     "indexing": "jaxext.at with several indices",
     "sharding": "jaxext on several devices",
-    "rerouting": "jaxext.enable",
-    "checking": "checkify of jaxext's functions",
+    "rewriting": "jaxext.enable",
+    "checkify": "checkify of jaxext's functions",
     "sources": "jaxext.explain",
 }
 

@@ -1,10 +1,11 @@
 """What every operation needs while it is lowered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jax._src.interpreters.mlir import lower_per_platform
 from jax.extend.core import Primitive, no_effects
+from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 
@@ -12,7 +13,9 @@ def set_lowering(primitive: Primitive, rules: Mapping[str, Any], default: Any) -
     """Lowers by a rule for each platform, which sees its real operands."""
 
     # JAX's own choice between platforms fails for a rule that it does not cache.
-    def choose(ctx: mlir.LoweringRuleContext, *values: Any, **params: Any) -> Any:
+    def choose(
+        ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
+    ) -> Sequence[ir.Value]:
         ctx = ctx.replace(avals_out=list(ctx.avals_out))
         return lower_per_platform(
             ctx, primitive.name, dict(rules), default, no_effects, *values, **params

@@ -57,7 +57,7 @@ class _Callback:
     static_args, mesh, propagate_user_sharding = (), None, None
     out_tree = jax.tree.structure(0)
 
-    def __init__(self, partition: Partition, inputs: int, module: Any) -> None:
+    def __init__(self, partition: Partition, inputs: int, module: mlir.ModuleContext) -> None:
         self._partition = partition
         self.in_tree = jax.tree.structure((0,) * inputs)
         self.module_context = SimpleNamespace(platforms=module.platforms, backend=module.backend)
@@ -94,7 +94,11 @@ _kept: dict[str, _Callback] = {}  # JAX's table holds them weakly.
 
 
 def partitioned_call(
-    ctx: Any, values: Sequence[Any], partition: Partition, rule: str, description: str
+    ctx: mlir.LoweringRuleContext,
+    values: Sequence[Any],
+    partition: Partition,
+    rule: str,
+    description: str,
 ) -> Any:
     """`rule` is in Shardy's syntax. `description` must tell `partition` from any other."""
     callback = _Callback(partition, len(values), ctx.module_context)
@@ -122,12 +126,14 @@ def _plain(avals: Sequence[Any]) -> list[Any]:
     return [ShapedArray(aval.shape, aval.dtype) for aval in avals]
 
 
-def _type_without_mesh(*avals: Any, function: Callable[..., jax.Array]) -> Any:
+def _type_without_mesh(*avals: ShapedArray, function: Callable[..., jax.Array]) -> ShapedArray:
     with _no_mesh():
         return jax.make_jaxpr(function)(*_plain(avals)).out_avals[0]
 
 
-def _lower_without_mesh(ctx: Any, *values: Any, function: Callable[..., Any]) -> Any:
+def _lower_without_mesh(
+    ctx: mlir.LoweringRuleContext, *values: ir.Value, function: Callable[..., Any]
+) -> Any:
     with _no_mesh():
         ctx = ctx.replace(avals_in=_plain(ctx.avals_in), avals_out=_plain(ctx.avals_out))
         return mlir.lower_fun(function, multiple_results=False)(ctx, *values)

@@ -1,12 +1,13 @@
 """What every operation needs while it is traced."""
 
+from types import UnionType
 from typing import Any
 
 import jax
 from jax._src.array import ArrayImpl
 from jax._src.core import auto_insert_reshard, trace_ctx, unsafe_get_trace_stack
 from jax._src.interpreters.ad import LinearizeTrace
-from jax._src.interpreters.batching import matchaxis
+from jax._src.interpreters.batching import AxisData, matchaxis
 from jax._src.interpreters.partial_eval import DynamicJaxprTrace, JaxprTrace
 
 ConcreteArray = ArrayImpl
@@ -18,7 +19,7 @@ INLINE: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
 match_varying_axes = auto_insert_reshard
 
 
-def place_mapped_axis(axis_data: Any, x: jax.Array, source: int | None, to: int) -> jax.Array:
+def place_mapped_axis(axis_data: AxisData, x: jax.Array, source: int | None, to: int) -> jax.Array:
     """Moves vmap's axis, or broadcasts along it if `source` is None."""
     return matchaxis(axis_data, source, to, x)
 
@@ -33,5 +34,5 @@ def is_deferring() -> bool:
     return _is_inside(DynamicJaxprTrace | LinearizeTrace | JaxprTrace)
 
 
-def _is_inside(kind: Any) -> bool:
+def _is_inside(kind: type | UnionType) -> bool:
     return any(isinstance(trace, kind) for trace in unsafe_get_trace_stack(trace_ctx.trace))

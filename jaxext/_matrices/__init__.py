@@ -1,1 +1,1 @@
-"""Sparse matrices that are sorted once, for many products."""
+"""Sparse matrices that are sorted once for many products, and traces of dense ones."""

@@ -1,22 +1,27 @@
 """Sorts a matrix's entries by row and by column: on the host if it can, or else in the program."""
 
 from types import ModuleType
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.indices import at_least_32_bits
-from jaxext._arguments.modes import DROP
-from jaxext._primitives import Indexing, Lookup, Op, bin_sum, gather, scatter
-from jaxext._primitives.order import order_on_host, sorted_with_positions
-from jaxext._primitives.pattern import PADDING, Compressed, Pattern, Side
+from jaxext._core.index_rules import DROP
+from jaxext._core.ops import Op
+from jaxext._lookup.order import order_on_host, sorted_with_positions
+from jaxext._lookup.places import Indexing, Lookup
+from jaxext._lookup.primitives import bin_sum, gather
+from jaxext._lookup.scatter import scatter
+from jaxext._product.places import PADDING, Compressed, Pattern, Side
+from jaxext._types import Array
 
 _PERMUTING = Indexing(0, DROP, unique=True)
 
 
-def compress(rows: Any, cols: Any, shape: tuple[int, int], xp: ModuleType) -> tuple[Pattern, Any]:
+def compress(
+    rows: Array, cols: Array, shape: tuple[int, int], xp: ModuleType
+) -> tuple[Pattern, Array]:
     """The pattern, and which given entry each of its own is. Padding comes last, at `shape`."""
     sides = zip((rows, cols), shape, strict=True)
     rows, cols = (PADDING.bins(at_least_32_bits(xp.asarray(x)), n, xp) for x, n in sides)
@@ -31,22 +36,22 @@ def compress(rows: Any, cols: Any, shape: tuple[int, int], xp: ModuleType) -> tu
     return Pattern(row_side, Side(cols, compressed=transposed)), by_row
 
 
-def permuted(x: Any, positions: Any) -> Any:
+def permuted(x: Array, positions: Array) -> Array:
     if isinstance(x, np.ndarray) and isinstance(positions, np.ndarray):
         return x[positions]
     return gather(jnp.asarray(x), Lookup(positions, _PERMUTING))
 
 
-def unpermuted(x: jax.Array, positions: Any) -> jax.Array:
+def unpermuted(x: jax.Array, positions: Array) -> jax.Array:
     return scatter(Op.SET, jnp.zeros_like(x), x, Lookup(positions, _PERMUTING))
 
 
-def _order(bins: Any, n: int, xp: ModuleType) -> Any:
+def _order(bins: Array, n: int, xp: ModuleType) -> Array:
     order = order_on_host(bins, n, PADDING) if xp is np else sorted_with_positions(bins)
     return order.positions
 
 
-def _starts(bins: Any, n: int, xp: ModuleType) -> Any:
+def _starts(bins: Array, n: int, xp: ModuleType) -> Array:
     if xp is np:
         counts = np.bincount(bins, minlength=n)[:n]
     else:

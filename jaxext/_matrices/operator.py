@@ -1,12 +1,13 @@
 """`@` on either side of a matrix, with NumPy's rules for the dense array's axes."""
 
 import abc
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxext._arguments.arrays import as_array
+from jaxext._types import ArrayLike
 
 
 class Operator(abc.ABC):
@@ -16,7 +17,7 @@ class Operator(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def dtype(self) -> Any: ...
+    def dtype(self) -> np.dtype: ...
 
     @property
     @abc.abstractmethod
@@ -26,20 +27,20 @@ class Operator(abc.ABC):
     def _times(self, x: jax.Array) -> jax.Array:
         """Contracts the first axis of `x`, which has the right size."""
 
-    def __matmul__(self, x: Any) -> jax.Array:
+    def __matmul__(self, x: ArrayLike) -> jax.Array:
         return self._contract(x, -2, "{matrix} @ {x}")
 
-    def __rmatmul__(self, x: Any) -> jax.Array:
+    def __rmatmul__(self, x: ArrayLike) -> jax.Array:
         return self.T._contract(x, -1, "{x} @ {transpose}")
 
-    def __call__(self, x: Any) -> jax.Array:
+    def __call__(self, x: ArrayLike) -> jax.Array:
         """`self @ x`, for solvers that take a function."""
         return self @ x
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
 
-    def _contract(self, x: Any, axis: int, form: str) -> jax.Array:
+    def _contract(self, x: ArrayLike, axis: int, form: str) -> jax.Array:
         x = as_array(x, "the other side of @")
         axis = max(x.ndim + axis, 0)
         if x.ndim == 0 or x.shape[axis] != self.shape[1]:

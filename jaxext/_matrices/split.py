@@ -3,20 +3,21 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.arrays import as_array, with_out_sharding
-from jaxext._arguments.plans import is_readable
+from jaxext._core.shapes import mesh_axes_in
+from jaxext._lookup.plans import is_readable
 from jaxext._matrices.compress import compress
 from jaxext._matrices.operator import Operator
-from jaxext._ops.products import multiply
-from jaxext._ops.segments import segment_sum
-from jaxext._primitives.pattern import Pattern
-from jaxext._primitives.shapes import mesh_axes_in
+from jaxext._product.api import multiply
+from jaxext._product.places import Pattern
+from jaxext._reduce.api import segment_sum
+from jaxext._types import ArrayLike
 
 _STATIC = {"static": True}
 
@@ -44,7 +45,7 @@ class SplitMatrix(Operator):
         flipped = not self._is_transposed
         return dataclasses.replace(self, shape=self.shape[::-1], _is_transposed=flipped)
 
-    def with_data(self, data: Any) -> "SplitMatrix":
+    def with_data(self, data: ArrayLike) -> "SplitMatrix":
         if (data := as_array(data, "data")).shape != self.data.shape:
             raise ValueError(f"data must have shape {self.data.shape}, but has {data.shape}")
         return dataclasses.replace(self, data=data)
@@ -75,7 +76,10 @@ class SplitMatrix(Operator):
 
 
 def split_rows(
-    entries: Any, by_row: Any, shape: tuple[int, int], sharding: jax.NamedSharding
+    entries: Sequence[jax.Array],
+    by_row: jax.Array | None,
+    shape: tuple[int, int],
+    sharding: jax.NamedSharding,
 ) -> SplitMatrix:
     """`entries` is data, rows and columns. `by_row` sorts them, or is None if they are sorted."""
     if not isinstance(sharding, jax.NamedSharding) or any(sharding.spec[1:]):

@@ -3,14 +3,13 @@
 import ctypes
 import os
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from jaxext._native.linking import get_library_dir
 
 try:
-    from jaxext import _cpu
+    from jaxext import _cpu as kernels
 except ImportError as error:
     raise ImportError(
         f"jaxext's kernels did not load from {Path(__file__).parent.parent}. If that is a source "
@@ -31,13 +30,13 @@ _CALLS = (
 )
 
 
-def target(kernels: str, call: str) -> str:
+def target(backend: str, call: str) -> str:
     """A custom call's name. Exported programs store it, so its meaning never changes."""
-    return f"jaxext_{kernels}_{call}_v1"
+    return f"jaxext_{backend}_{call}_v1"
 
 
 def every_target() -> list[str]:
-    return [target(kernels, call) for kernels in ("cpu", "cuda") for call in _CALLS]
+    return [target(backend, call) for backend in ("cpu", "cuda") for call in _CALLS]
 
 
 def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
@@ -54,7 +53,7 @@ def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
 def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
 
-    def handler(name: str) -> Any:
+    def handler(name: str) -> object:
         return jax.ffi.pycapsule(getattr(library, "JaxextCuda" + name.title().replace("_", "")))
 
     for call in _CALLS:
@@ -77,12 +76,12 @@ def _load_cuda() -> tuple[ctypes.CDLL | None, str | None]:
 
 
 for _call in _CALLS:
-    jax.ffi.register_ffi_target(target("cpu", _call), getattr(_cpu, _call), platform="cpu")
+    jax.ffi.register_ffi_target(target("cpu", _call), getattr(kernels, _call), platform="cpu")
 
 cuda_library, cuda_problem = _load_cuda()
 
 # Tests name a library that runs the CUDA back end with no GPU. It then serves the CPU platform.
-_path = os.environ.get("JAXEXT_HOST_LAUNCHER")
+_path = os.environ.get("JAXEXT_EMULATOR")
 emulator = _register_cuda_handlers(Path(_path).absolute(), "cpu") if _path else None
 
 
@@ -91,11 +90,11 @@ def backend_for(platform: str) -> str:
     return "cuda" if emulator else platform
 
 
-def has_kernels(device: Any) -> bool:
+def has_kernels(device: jax.Device) -> bool:
     return device.platform == "cpu" or "cuda" in device.client.platform_version.lower()
 
 
-def backend(device: Any = None) -> str:
+def backend(device: jax.Device | None = None) -> str:
     """In words, what runs jaxext's operations.
 
     Args:
@@ -113,4 +112,4 @@ def backend(device: Any = None) -> str:
         return "CUDA kernels under the PTX runner (no GPU)"
     if emulator:
         return "CUDA kernels under the host launcher (no GPU)"
-    return f"CPU kernels ({_cpu.isa()})"
+    return f"CPU kernels ({kernels.isa()})"

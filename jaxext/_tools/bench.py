@@ -18,6 +18,7 @@ import jax
 import numpy as np
 
 from jaxext._tools import device_clock, doctor, peers, targets, timing, trials, workloads
+from jaxext._tools.targets import Result
 from jaxext._tools.workloads import Lookup, Shape, Workload
 
 
@@ -70,7 +71,7 @@ def _trial_seconds(peer: peers.Peer, case: Workload, m: int) -> float:
 
 def _measure(
     case: Workload, libraries: dict[str, peers.Peer], on_gpu: bool, arguments: argparse.Namespace
-) -> Any:
+) -> Result:
     arrays = case.arrays()
     calls: dict[str, Any] = {"jaxext": libraries["jaxext"](case, *arrays)}
     ours = np.array(calls["jaxext"]())
@@ -107,7 +108,7 @@ def _measure(
     }
 
 
-def _row(result: Any) -> str:
+def _row(result: Result) -> str:
     seconds = dict(result["seconds"])
     ours, copy = seconds.pop("jaxext"), seconds.pop("copy")
     warm = result["repeated_seconds"]
@@ -123,7 +124,7 @@ def _row(result: Any) -> str:
     )
 
 
-def geometric_means(results: list[Any], field: str = "seconds") -> dict[str, float]:
+def geometric_means(results: list[Result], field: str = "seconds") -> dict[str, float]:
     """JAX's time over ours on the main table, for each operation and dtype."""
     ratios = defaultdict(list)
     for result in results:
@@ -135,7 +136,7 @@ def geometric_means(results: list[Any], field: str = "seconds") -> dict[str, flo
     return {name: statistics.geometric_mean(values) for name, values in ratios.items()}
 
 
-def _earlier_results(file: Path | None) -> list[Any]:
+def _earlier_results(file: Path | None) -> list[Result]:
     if file is None:
         sys.exit("--resume needs --json FILE.")
     try:

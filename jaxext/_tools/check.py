@@ -4,9 +4,9 @@ import argparse
 import functools
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Protocol
 
 import jax
 import numpy as np
@@ -21,10 +21,19 @@ from jaxext._tools.check_variants import variant_cases
 from jaxext._tools.check_windows import window_cases
 from jaxext._tools.reference import canonical_bits
 from jaxext._tools.timing import cores
+from jaxext._types import ArrayFunction
 
 # Of all results of a full run, on any machine.
-DIGEST = "3d9d3969724ce7b3"
+DIGEST = "c93cc774e105f478"
 _THREADS = 4
+
+
+class _Case(Protocol):
+    def inputs(self) -> Sequence[np.ndarray]: ...
+    @property
+    def compute(self) -> ArrayFunction: ...
+    @property
+    def expected(self) -> Callable[..., np.ndarray]: ...
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,11 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _devices() -> list[Any]:
+def _devices() -> list[jax.Device]:
     return list(dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")]))
 
 
-def _results(case: Any, inputs: Any, device: Any, scan: bool) -> Iterator[tuple[str, Any]]:
+def _results(
+    case: _Case, inputs: Sequence[np.ndarray], device: jax.Device, scan: bool
+) -> Iterator[tuple[str, np.ndarray]]:
     donated = getattr(case, "donated", ())
     compiled = jax.jit(case.compute, donate_argnums=donated)
 
@@ -61,7 +72,7 @@ def _results(case: Any, inputs: Any, device: Any, scan: bool) -> Iterator[tuple[
 
 
 def _check_on(
-    case: Any, inputs: Any, expected: bytes, device: Any, scan: bool
+    case: _Case, inputs: Sequence[np.ndarray], expected: bytes, device: jax.Device, scan: bool
 ) -> tuple[bytes, str]:
     """The bits that the device gave, and what was wrong with them, if anything."""
     try:
@@ -73,7 +84,7 @@ def _check_on(
     return bits, ""
 
 
-def _check(devices: list[Any], case: Any, number: int) -> tuple[bytes, list[str]]:
+def _check(devices: list[jax.Device], case: _Case, number: int) -> tuple[bytes, list[str]]:
     """The first device's bits, and a line for each device that is wrong."""
     inputs = case.inputs()
     expected = canonical_bits(case.expected(*inputs))
@@ -88,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
         sys.exit(f"--every must be at least 1, but got {arguments.every}")
     jax.config.update("jax_enable_x64", True)
     families = all_cases, function_cases, program_cases, product_cases, window_cases
-    cases: list[Any] = list(dict.fromkeys(case for family in families for case in family()))
+    cases: list[_Case] = list(dict.fromkeys(case for family in families for case in family()))
     variants = list(variant_cases())
     cases = [*cases, *variants][:: arguments.every]
     devices = _devices()

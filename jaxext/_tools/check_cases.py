@@ -131,7 +131,7 @@ class Case:
             "unique_indices": spread == "unique",
         }
 
-        def one_batch(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+        def one_batch(x: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
             index = jaxext.plan(index, x.shape[1]) if spread == "plan" else index
 
             def get(x: jax.Array) -> jax.Array:

@@ -3,16 +3,17 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxext
-from jaxext._primitives import Op, reduce
+from jaxext._core.ops import Op
+from jaxext._reduce.primitives import reduce
 from jaxext._tools.check_cases import DTYPES, random_values, random_words
 from jaxext._tools.reference import scatter_rows
+from jaxext._types import ArrayFunction
 
 _SIDE = 96
 
@@ -27,7 +28,7 @@ def _segments(op: str, start: float) -> Callable[..., np.ndarray]:
 
 
 # Of a square matrix, and a matrix of indices into it.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+_FUNCTIONS: dict[str, tuple[ArrayFunction, Callable[..., np.ndarray | int]]] = {
     "take": (lambda x, i: jaxext.take(x, -i, mode="wrap"), lambda x, i: x.take(-i, mode="wrap")),
     "take_along_axis": (
         lambda x, i: jaxext.take_along_axis(x, i, 0),
@@ -85,7 +86,7 @@ class FunctionCase:
         return _FUNCTIONS[self.name][0](x, indices)
 
     def expected(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return _FUNCTIONS[self.name][1](x, indices)
+        return np.asarray(_FUNCTIONS[self.name][1](x, indices))
 
 
 @dataclasses.dataclass(frozen=True)

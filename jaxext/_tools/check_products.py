@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +37,9 @@ class ProductCase:
         x = random_values(f"{self} x", (_N, *self.row), dtype, self.special)
         return weights, np.sort(rows) if self.form == "sorted" else rows, cols, x
 
-    def compute(self, weights: jax.Array, rows: Any, cols: jax.Array, x: jax.Array) -> jax.Array:
+    def compute(
+        self, weights: jax.Array, rows: jax.Array, cols: jax.Array, x: jax.Array
+    ) -> jax.Array:
         if self.form == "dot":
             return jaxext.sampled_dot(x[::-1], rows, x, cols, keep=1)
         if self.form in ("matrix", "transpose"):
@@ -48,7 +49,9 @@ class ProductCase:
         is_sorted = self.form == "sorted"
         return jaxext.sparse_matmul(weights, rows, cols, x, _N, indices_are_sorted=is_sorted)
 
-    def expected(self, weights: np.ndarray, rows: Any, cols: Any, x: np.ndarray) -> np.ndarray:
+    def expected(
+        self, weights: np.ndarray, rows: np.ndarray, cols: np.ndarray, x: np.ndarray
+    ) -> np.ndarray:
         if self.form == "dot":
             return reference.sampled_dot(x[::-1], rows, x, cols, keep=1)
         if self.form == "transpose":

@@ -15,11 +15,12 @@ from jax import lax
 import jaxext
 from jaxext._tools import reference
 from jaxext._tools.check_cases import random_values, random_words
+from jaxext._types import ArrayFunction
 
 _ROWS, _N = 3, 4096
 
 # Ours and NumPy's, from two rows and the indices to a row.
-_OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+_OPERATIONS: dict[str, tuple[ArrayFunction, Callable[..., np.ndarray]]] = {
     "take": (lambda a, b, i: jaxext.take(a, i), lambda a, b, i: a[i]),
     "segment_sum": (
         lambda a, b, i: jaxext.segment_sum(a, i, _N),
@@ -61,7 +62,7 @@ class ProgramCase:
         return values, (random_words(f"{self} indices", _N) % _N).astype(np.int32)
 
     def compute(self, x: jax.Array, indices: jax.Array) -> jax.Array:
-        def step(k: Any, x: jax.Array) -> jax.Array:
+        def step(k: jax.Array, x: jax.Array) -> jax.Array:
             *starts, to = _PLACES[self.places](k)
             rows = [lax.dynamic_slice(x, [start], [_N]) for start in starts]
             return lax.dynamic_update_slice(x, _OPERATIONS[self.operation][0](*rows, indices), [to])

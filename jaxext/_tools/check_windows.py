@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +57,7 @@ class WindowCase:
         )
 
     def compute(
-        self, grid: jax.Array, starts: jax.Array, values: jax.Array, *weights: Any
+        self, grid: jax.Array, starts: jax.Array, values: jax.Array, *weights: jax.Array
     ) -> jax.Array:
         def interpolate(last: jax.Array) -> jax.Array:
             return jaxext.interpolate(grid, starts, [*weights[:-1], last], mode=self.mode)
@@ -80,7 +79,7 @@ class WindowCase:
         return getattr(selection, self.operation)(values[:, 0])
 
     def expected(
-        self, grid: np.ndarray, starts: np.ndarray, values: np.ndarray, *weights: Any
+        self, grid: np.ndarray, starts: np.ndarray, values: np.ndarray, *weights: np.ndarray
     ) -> np.ndarray:
         match self.operation:
             case "patches":

@@ -22,7 +22,7 @@ MARK = "jaxext bench: "
 _MARGIN_SECONDS = 2e-4  # The host's clock and the card's agree less closely than a call is long.
 
 
-def _marked(name: str, call: Callable[[], Any]) -> None:
+def _marked(name: str, call: Callable[[], object]) -> None:
     with jax.profiler.TraceAnnotation(MARK + name):
         time.sleep(_MARGIN_SECONDS)
         call()
@@ -48,7 +48,7 @@ def seconds_by_name(profile: Any) -> dict[str, list[float]]:
 
 
 def timed(
-    schedule: Callable[..., Any], calls: Mapping[str, Callable[[], Any]], seconds: float
+    schedule: Callable[..., Any], calls: Mapping[str, Callable[[], object]], seconds: float
 ) -> dict[str, timing.Timing]:
     """As `schedule(calls, seconds)`, which is `timing.alternate` or `timing.repeat`."""
     options = jax.profiler.ProfileOptions()

@@ -107,7 +107,7 @@ def _cuda_status(jax_sees_gpu: bool) -> tuple[bool, str]:
     return diagnose_cuda(report, has_plugin, jax_sees_gpu)
 
 
-def _try_on(device: Any) -> str | None:
+def _try_on(device: jax.Device) -> str | None:
     try:
         total = jaxext.scatter_add(
             jax.device_put(np.arange(2, dtype=np.float32), device), [1, 1], 2.0

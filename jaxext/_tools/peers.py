@@ -16,7 +16,7 @@ from jax.experimental import sparse
 
 from jaxext._tools.workloads import OPERATIONS, Lookup, Product, Workload
 
-Call = Callable[[], Any]
+Call = Callable[[], object]
 Peer = Callable[..., Call | None]  # Of a workload and its arrays.
 
 
@@ -54,7 +54,7 @@ def _numpy_style(xp: Any, wait: Call, case: Workload, *arrays: np.ndarray) -> Ca
         return None
     operand, indices, updates = map(xp.asarray, arrays)
 
-    def call() -> Any:
+    def call() -> object:
         if case.operation == "gather":
             result = xp.take(operand, indices, case.axis)
         else:
@@ -78,7 +78,7 @@ def _torch(device: str, deterministic: bool, case: Workload, *arrays: np.ndarray
     operand, indices, updates = (torch.from_numpy(array).to(device) for array in arrays)
     indices = indices.long()  # Its fastest paths need these.
 
-    def call() -> Any:
+    def call() -> object:
         if device == "cuda":
             torch.use_deterministic_algorithms(deterministic)
         if case.operation == "gather":

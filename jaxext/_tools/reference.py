@@ -5,7 +5,7 @@ A dropped index has bin n.
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +17,12 @@ def gather(operand: np.ndarray, bins: np.ndarray, fill: object) -> np.ndarray:
     return np.concatenate([operand, np.full((outer, 1, inner), fill, operand.dtype)], 1)[:, bins]
 
 
-def _combine_runs(bins: np.ndarray, terms: np.ndarray, n: int, combine: Any) -> np.ndarray:
+def _combine_runs(
+    bins: np.ndarray,
+    terms: np.ndarray,
+    n: int,
+    combine: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
     """Replaces each run of a bin's terms by one, until one is left. `bins` is sorted."""
     while len(bins) > n:
         places = (np.arange(len(bins)) - np.searchsorted(bins, bins)) % RUN

@@ -1,9 +1,11 @@
 """The goals for an H100, which `bench` reports on any GPU."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from jaxext._tools.workloads import DTYPES
+
+Result: TypeAlias = dict[str, Any]  # Of one case, as in the JSON report.
 
 # For a case: the peer, and the least that its time over ours should be.
 GOALS = {
@@ -15,11 +17,11 @@ GOALS = {
 _FOR_EVERY_CASE = ("jax-deterministic", 1.0)
 
 
-def name_of(result: Any) -> str:
+def name_of(result: Result) -> str:
     return "/".join(result[field] for field in ("table", "name", "operation", "dtype"))
 
 
-def _verdict(result: Any, peer: str, least: float) -> str:
+def _verdict(result: Result, peer: str, least: float) -> str:
     seconds = result["seconds"]
     if peer not in seconds:
         return f"not measured ({result['skipped'].get(peer, 'the peer did not run')})"
@@ -27,7 +29,7 @@ def _verdict(result: Any, peer: str, least: float) -> str:
     return f"{'met' if ratio >= least else 'MISSED'} ({ratio:.2f}x)"
 
 
-def verdicts(results: Sequence[Any]) -> Iterator[str]:
+def verdicts(results: Sequence[Result]) -> Iterator[str]:
     """A line for each goal of one case, and for each case that does not meet the common goal."""
     met = 0
     for result in results:

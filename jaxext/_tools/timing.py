@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,13 +22,13 @@ class Timing(NamedTuple):
     spread: float  # The interquartile range, as a fraction of the median.
 
 
-def seconds_of(call: Callable[[], Any]) -> float:
+def seconds_of(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
 
 
-def repeat(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict[str, Timing]:
+def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -> dict[str, Timing]:
     """Each call is repeated on warm caches, for about `seconds`. It must wait for its result."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(_ROUNDS):
@@ -44,7 +44,7 @@ def repeat(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict
     return {name: summary(times) for name, times in samples.items()}
 
 
-def alternate(calls: Mapping[str, Callable[[], Any]], seconds: float = 0.3) -> dict[str, Timing]:
+def alternate(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -> dict[str, Timing]:
     """Single calls take turns, so each meets cold caches and idle threads, as in a real program."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
@@ -72,7 +72,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def plain_copy(bytes_moved: int, on_gpu: bool, threads: ThreadPoolExecutor) -> Callable[[], Any]:
+def plain_copy(bytes_moved: int, on_gpu: bool, threads: ThreadPoolExecutor) -> Callable[[], object]:
     """Reads half of the bytes and writes half. On a CPU, on all cores, to pages already mapped."""
     if on_gpu:
         copy, array = jax.jit(jnp.copy), jnp.ones(bytes_moved // 8 + 1, np.float32)

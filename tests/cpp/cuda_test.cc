@@ -118,7 +118,7 @@ void TestProducts(std::mt19937_64& random) {
     ProductCase c = RandomProduct(random, i % 4 ? 3000 : 40000);
     const HostPlan plan = i % 3 ? HostPlan() : HostPlan(c.rows);
     Bytes result;
-    ++reached<cuda::EntryOrder>[cuda::ChooseEntryOrder(c.Matmul(result), plan.view())];
+    ++reached<cuda::EntryOrder>[cuda::ChooseEntryOrder(c.Matmul(result), plan.view().bins)];
     std::optional<RaceDetector> detector;
     if (i % 4) detector.emplace();
     CheckOnCuda(c, i % 3 == 0);

@@ -15,7 +15,7 @@ from program import Program
 from support import ROOT, calls_in
 
 import jaxext
-from jaxext._primitives import mlir_values
+from jaxext._lowering import custom_call
 from jaxext._tools.check_programs import program_cases
 
 X, IDX = np.ones((3, 4096), np.complex128), np.zeros(4096, np.int32)
@@ -49,7 +49,7 @@ def test_the_programs_of_check(case):
 
 def test_a_program_exported_with_no_barriers_has_the_cure_that_its_error_names(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(mlir_values, "barrier", lambda values: values)
+        patch.setattr(custom_call, "barrier", lambda values: values)
         export = jax.export.export(
             jax.jit(permute_a_row), platforms=["cuda"], disabled_checks=jaxext.export_checks()
         )

@@ -6,7 +6,7 @@ QUICK_JAVA = "--host_jvm_args=-XX:TieredStopAtLevel=1"  # As in .bazelrc.
 
 
 def bazel(command, *arguments):
-    quick = ["--repo_env=JAXEXT_CUDA=0", "--define=jaxext_joined=1", "--per_file_copt=.*@-O0"]
+    quick = ["--repo_env=JAXEXT_CUDA=0", "--per_file_copt=.*@-O0"]
     start = [ROOT / "tools/run-bazel", "--batch", QUICK_JAVA, command, *quick]
     return run(*start, *arguments, cwd=ROOT / "examples/linking/bazel")
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "csrc/cpu/counting_sort.h"
 #include "csrc/cpu/scatter/task.h"
 
 namespace jaxext::cpu {
@@ -16,12 +17,13 @@ class BinOrder {
   void Sort(Task& task, int64_t batch);
 
   // A bin's positions in m are [First(bin), First(bin + 1)).
-  const uint32_t* First(int64_t bin) const { return positions_.data() + starts_[bin]; }
+  const uint32_t* First(int64_t bin) const { return positions_.data() + sort_.Starts(0)[bin]; }
   // Whether its terms, with the operand, are more than a run.
-  bool IsLong(int64_t bin) const { return starts_[bin + 1] - starts_[bin] >= kRun; }
+  bool IsLong(int64_t bin) const { return First(bin + 1) - First(bin) >= kRun; }
 
  private:
-  std::vector<uint32_t> starts_, positions_;
+  CountingSort<uint32_t> sort_;
+  std::vector<uint32_t> positions_;
 };
 
 }  // namespace jaxext::cpu

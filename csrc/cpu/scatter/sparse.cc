@@ -4,11 +4,23 @@
 // rows must be converted or interleaved, the bins that are touched get new, consecutive numbers.
 #include <optional>
 
+#include "csrc/cpu/bin_table.h"
 #include "csrc/cpu/scatter/result_runs.h"
-#include "csrc/cpu/scatter/touched_bins.h"
 
 namespace jaxext::cpu {
 namespace {
+
+// Numbers the bins in order of first appearance.
+struct TouchedBins {
+  uint32_t Number(uint32_t bin) {
+    const uint32_t number = table.FirstPlace(bins.data(), bin, bins.size());
+    if (number == bins.size()) bins.push_back(bin);
+    return number;
+  }
+
+  BinTable table;
+  std::vector<uint32_t> bins;
+};
 
 template <class Visit>
 void ForBins(Task& task, int64_t batch, Visit visit) {
@@ -33,9 +45,10 @@ std::optional<OpenBins> SharingCounters(Task& task, const Lane& lane) {
 OpenBins Renumbered(Task& task, int64_t batch, TouchedBins& touched) {
   int64_t count = 0;
   task.ForTerms(batch, 0, task.shape().m, [&](Terms terms, int64_t) { count += terms.count; });
-  touched.Reset(count);
+  touched.table.Reset(2 * count);
+  touched.bins.clear();
   ForBins(task, batch, [&](uint32_t bin) { touched.Number(bin); });
-  return {static_cast<int64_t>(touched.bins().size()), touched.bins().data()};
+  return {static_cast<int64_t>(touched.bins.size()), touched.bins.data()};
 }
 
 }  // namespace

@@ -2,8 +2,7 @@
 // the points that touch it in their order.
 #pragma once
 
-#include <vector>
-
+#include "csrc/cpu/counting_sort.h"
 #include "csrc/cpu/job.h"
 #include "csrc/cpu/window/cell_sums.h"
 #include "csrc/cpu/window/lines.h"
@@ -46,9 +45,7 @@ class PointsBySlab {
   const Geometry geometry_;
   const SlabSplit split_;
   const int64_t batches_;
-  std::vector<int64_t>
-      places_;  // (batch, range, slab): counts, and then the next place in the list.
-  std::vector<int64_t> starts_;  // (batch, slab), and the end.
+  CountingSort<int64_t> sort_;
   Scratch list_;
 };
 

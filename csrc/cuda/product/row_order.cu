@@ -51,7 +51,7 @@ struct CloseGaps {
 Order OrderEntries(const SparseMatmulArgs& args, const Plan& plan, Workspace& workspace,
                    Stream& stream) {
   const Shape shape = AsScatter(args).shape;
-  const EntryOrder path = ChooseEntryOrder(args, plan);
+  const EntryOrder path = ChooseEntryOrder(args, plan.bins);
   if (path == EntryOrder::kCompressed) return {shape.n, shape.m, nullptr, nullptr, args.starts};
   if (path == EntryOrder::kPlanned) {
     return MakeOrder(OrderPath::kPlanned, shape, {}, plan, workspace, stream);

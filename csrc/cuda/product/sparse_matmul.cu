@@ -91,15 +91,11 @@ Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Exte
 
 }  // namespace
 
-// Exported JAX programs hold workspaces of this size, so it must never grow.
-// jaxext/_primitives/product_calls.py has the same formula, for shapes that may be symbolic.
 int64_t SparseMatmulWorkspaceBytes(const SparseMatmulArgs& args, const Plan& plan) {
-  const ScatterArgs scatter = AsScatter(args);
   if (args.dtype < DType::kFloat16 || args.dtype > DType::kComplex128) return 0;
-  constexpr int64_t kForEachEntry[] = {0, 1, 17, 24};  // By EntryOrder.
-  const int64_t each = kForEachEntry[static_cast<int>(ChooseEntryOrder(args, plan))] +
-                       (ReadsColsDirectly(args) ? 0 : 4);
-  return each * args.shape.batch * args.shape.m + PartialSumBytes(scatter) + 1024;
+  const auto [batch, rows, cols, m, heads, width] = args.shape;
+  return SparseMatmulBytes<int64_t>(args, plan.bins,
+                                    {ElementBytes(args.dtype), batch, m, heads * width});
 }
 
 Status LaunchSparseMatmul(const SparseMatmulArgs& args, void* workspace_data,

@@ -40,12 +40,10 @@ struct ReduceRuns {
 
 }  // namespace
 
-// Exported JAX programs hold workspaces of this size, so it must never grow.
-// jaxext/_primitives/reductions.py has the same formula.
 int64_t ReduceWorkspaceBytes(const ReduceArgs& args) {
   if (!ValidateShape(AsScatter(args).shape).ok()) return 0;
   if (args.dtype < DType::kBool || args.dtype > DType::kComplex128) return 0;
-  return Max<int64_t>(ElementBytes(args.dtype), 4) * args.outer * (args.m / 32) * args.inner + 1024;
+  return ReduceBytes(ElementBytes(args.dtype), args.m, args.outer * args.inner);
 }
 
 Status LaunchReduce(const ReduceArgs& args, void* workspace_data, int64_t workspace_bytes,

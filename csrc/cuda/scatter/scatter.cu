@@ -21,16 +21,12 @@ Status ValidateApart(const ScatterArgs& args, const Plan& plan, const Extent& wo
 
 }  // namespace
 
-// Exported JAX programs hold workspaces of this size, so it must never grow.
-// jaxext/_primitives/custom_calls.py has the same formula, for shapes that may be symbolic.
 int64_t WorkspaceBytes(const ScatterArgs& args, const Plan& plan) {
   if (!ValidateIndexing(args.shape, args.indices).ok()) return 0;
   if (args.dtype < DType::kBool || args.dtype > DType::kComplex128) return 0;
-  const Shape& shape = args.shape;
-  const int64_t indices = shape.batch * shape.m;
-  if (NeedsNoOrder(args, plan)) return 28 * indices + 1024;
-  const int64_t per_index = plan.bins ? 1 : CanMerge(args.indices) ? 9 : 20;
-  return per_index * indices + PartialSumBytes(args) + 1024;
+  const auto [batch, outer, n, m, inner] = args.shape;
+  return ScatterBytes<int64_t>(args.op, args.indices, plan.bins,
+                               {ElementBytes(args.dtype), batch, m, outer * inner});
 }
 
 Status LaunchScatter(const ScatterArgs& args, void* workspace_data, int64_t workspace_bytes,

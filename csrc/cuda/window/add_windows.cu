@@ -50,17 +50,10 @@ void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& worksp
 
 }  // namespace
 
-// Exported JAX programs hold workspaces of this size, so it must never grow.
-// jaxext/_primitives/window_calls.py has the same formula.
 int64_t AddWindowsWorkspaceBytes(const AddWindowsArgs& args) {
   const Windows& windows = args.windows;
   if (windows.rank < 1 || windows.rank > kMaxWindowRank) return 0;
-  int64_t keys = 1, tiles = 1;
-  for (int a = 0; a < windows.rank; ++a) {
-    keys *= windows.mode == OutOfRange::kModulo ? 3 : 2;
-    tiles *= windows.grid[a] / LeastTileSide(windows.rank) + 1;
-  }
-  return windows.batch * (windows.points * (24 * keys + 16) + 4 * (tiles + 1)) + 1024;
+  return AddWindowsBytes(windows.mode, windows.batch, windows.points, windows.grid, windows.rank);
 }
 
 Status LaunchAddWindows(const AddWindowsArgs& args, void* workspace_data, int64_t workspace_bytes,

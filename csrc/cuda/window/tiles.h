@@ -5,14 +5,12 @@
 #pragma once
 
 #include "csrc/core/window.h"
+#include "csrc/core/workspace_bytes.h"
 #include "csrc/cuda/launcher.h"
 
 namespace jaxext::cuda {
 
 inline constexpr int kBoxBits = 8, kBoxThreads = 1 << kBoxBits;
-
-// This fixes the size of the workspace.
-constexpr int64_t LeastTileSide(int rank) { return rank == 1 ? 32 : rank == 2 ? 8 : 4; }
 
 struct WindowTiles {
   int64_t side[kMaxWindowRank], count[kMaxWindowRank];

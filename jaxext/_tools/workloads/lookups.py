@@ -11,6 +11,7 @@ import numpy as np
 
 import jaxext
 from jaxext._tools.workloads.workload import Workload, small_integers
+from jaxext._types import ArrayFunction
 
 OPERATIONS = ("gather", "scatter-add", "vjp")
 
@@ -61,7 +62,7 @@ class Lookup(Workload):
         values = outer * rows * inner * self.element_bytes
         return max(self.batch, 1) * (values + m * np.dtype(self.index_dtype).itemsize)
 
-    def bytes_needed(self, *arrays: Any) -> int:
+    def bytes_needed(self, *arrays: np.ndarray) -> int:
         outer, n, m, inner = self.shape
         unread = min(n, m) - len(np.unique(arrays[1])) if self.operation == "gather" else 0
         return self.bytes_moved() - outer * unread * inner * self.element_bytes
@@ -87,16 +88,15 @@ class Lookup(Workload):
             operand, indices = operand.reshape(side, side), np.stack(np.divmod(indices, side))
         return operand, indices.astype(self.index_dtype), updates
 
-    def prepared(self, *arrays: Any) -> tuple[Any, ...]:
+    def prepared(self, *arrays: np.ndarray) -> tuple[Any, ...]:
         operand, indices, updates = arrays
-        if self.planned:
-            indices = jaxext.plan(indices, self.shape.n, in_range=True)
-        return operand, indices, updates
+        plan = self.planned and jaxext.plan(indices, self.shape.n, in_range=True)
+        return operand, plan or indices, updates
 
     def program(self, ours: bool) -> Callable[..., jax.Array]:
-        take: Any = jaxext.take if ours else jnp.take
+        take: ArrayFunction = jaxext.take if ours else jnp.take
         at: Any = jaxext.at if ours else lambda x: x.at
-        segment_max: Any = jaxext.segment_max if ours else jax.ops.segment_max
+        segment_max: ArrayFunction = jaxext.segment_max if ours else jax.ops.segment_max
         axis, hints = self.axis, {"indices_are_sorted": self.spread == "sorted"}
         leading = (slice(None),) * axis
         operations: dict[str, Callable[..., jax.Array]] = {

@@ -13,6 +13,7 @@ import numpy as np
 import jaxext
 from jaxext._tools.workloads import matrices
 from jaxext._tools.workloads.workload import Workload, small_integers
+from jaxext._types import ArrayFunction
 
 
 def by_hand(
@@ -70,7 +71,7 @@ class Product(Workload):
         )
         return first, rows.astype(np.int32), cols.astype(np.int32), x
 
-    def prepared(self, *arrays: Any) -> tuple[Any, ...]:
+    def prepared(self, *arrays: np.ndarray) -> tuple[Any, ...]:
         if self.operation == "sampled_dot":
             return arrays
         weights, rows, cols, x = arrays
@@ -78,7 +79,9 @@ class Product(Workload):
 
     def program(self, ours: bool) -> Callable[..., jax.Array]:
         if self.operation == "sampled_dot":
-            dot: Any = jaxext.sampled_dot if ours else lambda a, i, b, j: (a[i] * b[j]).sum(1)
+            dot: ArrayFunction = (
+                jaxext.sampled_dot if ours else lambda a, i, b, j: (a[i] * b[j]).sum(1)
+            )
             return lambda a, rows, cols, b: dot(a, rows, b, cols)
         if ours:
             return lambda matrix, x: matrix @ x

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 
 import jaxext
 from jaxext._tools.workloads.workload import Workload, small_integers
+from jaxext._types import Shape
 
 
 class Form(NamedTuple):
@@ -27,7 +28,7 @@ def along(axis: int, rank: int, x: jax.Array) -> jax.Array:
 
 
 def by_index_arrays(wraps: bool) -> Form:
-    def cells(grid: jax.Array, starts: jax.Array, size: Any) -> Any:
+    def cells(grid: jax.Array, starts: jax.Array, size: Shape) -> Any:
         places = [
             starts[:, axis, None] + jnp.arange(side, dtype=np.int32)
             for axis, side in enumerate(size)
@@ -41,14 +42,18 @@ def by_index_arrays(wraps: bool) -> Form:
 
 
 def weighted(form: Form) -> dict[str, Callable[..., jax.Array]]:
-    def block_of(weights: Any) -> jax.Array:
+    def block_of(weights: Sequence[jax.Array]) -> jax.Array:
         return math.prod(along(axis, len(weights), w) for axis, w in enumerate(weights))
 
-    def interpolate(grid: jax.Array, starts: jax.Array, weights: Any, _: Any) -> jax.Array:
+    def interpolate(
+        grid: jax.Array, starts: jax.Array, weights: Sequence[jax.Array], _: object
+    ) -> jax.Array:
         blocks = form.read(grid, starts, [w.shape[1] for w in weights])
         return (block_of(weights) * blocks).sum(range(1, blocks.ndim))
 
-    def spread(grid: jax.Array, starts: jax.Array, weights: Any, values: jax.Array) -> jax.Array:
+    def spread(
+        grid: jax.Array, starts: jax.Array, weights: Sequence[jax.Array], values: jax.Array
+    ) -> jax.Array:
         return form.add(grid, starts, block_of(weights) * values.reshape(-1, *[1] * grid.ndim))
 
     return {"spread": spread, "interpolate": interpolate}

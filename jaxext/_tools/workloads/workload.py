@@ -8,6 +8,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class Workload(abc.ABC):
     def bytes_moved(self) -> int:
         """What the operation must read and write, if its indices repeat as little as they can."""
 
-    def bytes_needed(self, *arrays: Any) -> int:
+    def bytes_needed(self, *arrays: np.ndarray) -> int:
         """The same for these very arrays."""
         return self.bytes_moved()
 
@@ -50,7 +51,7 @@ class Workload(abc.ABC):
     def arrays(self) -> tuple[Any, ...]:
         """The arguments of plain JAX's program, in NumPy."""
 
-    def prepared(self, *arrays: Any) -> tuple[Any, ...]:
+    def prepared(self, *arrays: np.ndarray) -> tuple[Any, ...]:
         """The arguments of jaxext's program. Making them is not timed."""
         return arrays
 
@@ -58,7 +59,9 @@ class Workload(abc.ABC):
     def program(self, ours: bool) -> Callable[..., jax.Array]: ...
 
 
-def small_integers(random: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def small_integers(
+    random: np.random.Generator, shape: tuple[int, ...], dtype: DTypeLike
+) -> np.ndarray:
     """Every order sums these alike, so results can be compared exactly."""
     made = random.integers(-2, 3, shape, dtype=np.int8).astype(jnp.dtype(dtype))
     if made.dtype.kind == "c":

@@ -1,0 +1,4 @@
+exports_files([
+    "random_draws.py",
+    "random_programs.py",
+])

@@ -1,0 +1,1 @@
+"""How a primitive is declared, and the rules that follow from that. It knows no family."""

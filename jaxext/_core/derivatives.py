@@ -1,0 +1,69 @@
+"""What all JVP and transpose rules share: symbolic zeros, integers and explicit shardings."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.core import ShapedArray
+from jax.interpreters import ad
+
+from jaxext._core.definition import Call, Definition, Tangents
+
+
+def sharded_as(x: jax.Array, aval: ShapedArray) -> jax.Array:
+    if not aval.sharding.mesh.explicit_axes or jax.typeof(x).sharding.spec == aval.sharding.spec:
+        return x
+    return jax.sharding.reshard(x, aval.sharding)
+
+
+def multilinear_jvp(
+    definition: Definition, call: Call, tangents: Tangents
+) -> tuple[jax.Array, jax.Array]:
+    """For a primitive that is linear in each array of its data."""
+    data, places, params = call
+    terms = [
+        definition.bind([*data[:i], tangent, *data[i + 1 :]], places, **params)
+        for i, tangent in enumerate(tangents)
+        if tangent is not None
+    ]
+    return definition.bind(data, places, **params), sum(terms[1:], terms[0])
+
+
+def _jvp(
+    definition: Definition, primals: Sequence[jax.Array], tangents: Tangents, **params: Any
+) -> tuple[jax.Array, jax.Array | ad.Zero]:
+    call = definition.unpack(primals, params)
+    given = [None if type(t) is ad.Zero else t for t in definition.unpack(tangents, params).data]
+    if all(t is None for t in given) or not jnp.issubdtype(
+        jax.typeof(primals[0]).dtype, jnp.inexact
+    ):
+        result = definition.primitive.bind(*primals, **params)
+        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+    result, tangent = definition.jvp(call, given)
+    return result, sharded_as(tangent, jax.typeof(result))
+
+
+def _transpose(
+    definition: Definition,
+    cotangent: jax.Array | ad.Zero,
+    *inputs: jax.Array | ad.UndefinedPrimal,
+    **params: Any,
+) -> list[jax.Array | ad.Zero | None]:
+    call = definition.unpack(inputs, params)
+    data = tuple(x.aval if ad.is_undefined_primal(x) else jnp.asarray(x) for x in call.data)
+
+    def cotangent_of(name: str, x: jax.Array | ad.UndefinedPrimal) -> jax.Array | ad.Zero | None:
+        if not ad.is_undefined_primal(x):
+            return None
+        if type(cotangent) is ad.Zero:
+            return ad.Zero(x.aval)
+        return sharded_as(definition.transpose(call._replace(data=data), cotangent, name), x.aval)
+
+    return [cotangent_of(argument.name, x) for argument, x in definition.arguments(call)]
+
+
+def register(definition: Definition) -> None:
+    ad.primitive_jvps[definition.primitive] = partial(_jvp, definition)
+    ad.primitive_transposes[definition.primitive] = partial(_transpose, definition)

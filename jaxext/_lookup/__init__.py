@@ -1,0 +1,1 @@
+"""The family that reads and updates an array at indices. The others build on it."""

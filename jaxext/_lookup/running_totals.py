@@ -1,0 +1,130 @@
+"""`total + bin_sum(updates)` with the same bits, at a cost that follows `m` and not `n`.
+
+The updates that share a bin are summed among themselves, and each such sum is then added in place.
+"""
+
+import math
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+from jax.interpreters import ad, mlir
+
+from jaxext import _compat
+from jaxext._core.definition import BINNED, VALUES, Call, Tangents
+from jaxext._core.index_rules import DROP
+from jaxext._core.ops import Op
+from jaxext._core.registry import registered
+from jaxext._core.shares import Share
+from jaxext._lookup import calls
+from jaxext._lookup.places import Indexing, Lookup
+from jaxext._lookup.primitives import BIN_SUM, GATHER, LookupDefinition, bin_sum, gather
+from jaxext._lookup.scatter import scatter
+from jaxext._lowering.values import Context, apply
+from jaxext._types import Params
+
+_BYTES_FOR_A_SEARCH = 64  # Looking for one duplicate costs as much as adding this many bytes.
+
+# Only lowering rules use it, so it needs no other rule.
+_first_positions_p = Primitive("jaxext_first_positions")
+_first_positions_p.def_abstract_eval(lambda bins, backend: bins)
+mlir.register_lowering(_first_positions_p, calls.first_positions, cacheable=False)
+
+
+def is_sparse(n: int, m: int, bytes_in_bin: int) -> bool:
+    """Whether merging `m` updates costs less than writing and adding `n` bins."""
+    if any(map(jax.export.is_symbolic_dim, (n, m, bytes_in_bin))) or not bytes_in_bin:
+        return False
+    return m > 0 and m * (4 * bytes_in_bin + _BYTES_FOR_A_SEARCH) <= n * bytes_in_bin and n < 2**31
+
+
+def merge(backend: str, updates: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, jax.Array]:
+    """Makes each bin's first update its sum, and the others +0. Also gives the bins of the sums."""
+    indices, indexing, _ = lookup
+    rank, positions = indexing.batch_rank, indices.shape[indexing.batch_rank :]
+    bins = indexing.mode.write.bins(indices, n, jnp).astype(np.uint32)
+    bins = bins.reshape(-1, math.prod(positions))
+    firsts = _first_positions_p.bind(bins, backend=backend)
+    among_positions = Indexing(indexing.axis, DROP, rank, span=len(positions))
+    sums = bin_sum(updates, Lookup(firsts.reshape(indices.shape), among_positions), positions)
+    is_first = firsts == lax.broadcasted_iota(np.uint32, bins.shape, 1)
+    return sums, jnp.where(is_first, bins, np.uint32(n)).reshape(indices.shape)
+
+
+def _add_merged(backend: str, params: Params, *arrays: jax.Array) -> jax.Array:
+    (total, updates), lookup, _ = ADD_SUMS.unpack(arrays, params)
+    indexing = lookup.indexing
+    sums, bins = merge(backend, updates, lookup, math.prod(indexing.n_of(total.shape)))
+    distinct = Indexing(indexing.axis, DROP, indexing.batch_rank, unique=True, span=indexing.span)
+    return scatter(Op.ADD, total, sums, Lookup(bins, distinct))
+
+
+def _add_dense(total: jax.Array, updates: jax.Array, lookup: Lookup) -> jax.Array:
+    return total + bin_sum(updates, lookup, lookup.indexing.n_of(total.shape))
+
+
+class _AddSums(LookupDefinition):
+    name = "jaxext_add_sums"
+    data: ClassVar = {"total": BINNED, "updates": VALUES}
+    result = BINNED
+
+    def title(self, params: Params) -> str:
+        return "scatter-add"
+
+    def jvp(self, call: Call[Lookup], tangents: Tangents) -> tuple[jax.Array, jax.Array]:
+        result, (total, updates) = self.bind(call.data, call.places), tangents
+        if total is None:
+            return result, bin_sum(updates, call.places, call.places.indexing.n_of(result.shape))
+        return result, total if updates is None else self.bind(tangents, call.places)
+
+    def transpose(self, call: Call[Lookup], cotangent: jax.Array, name: str) -> jax.Array:
+        return cotangent if name == "total" else gather(cotangent, call.places)
+
+    def sums_positions(self, call: Call[Lookup]) -> bool:
+        return True
+
+    def on_share(self, call: Call[Lookup], share: Share) -> jax.Array:
+        (total, updates), lookup, _ = call
+        if share.contributors:
+            return total + BIN_SUM.on_share(Call((updates,), lookup, {}), share)
+        return self.bind(call.data, lookup.own(share, lookup.indexing.mode.write))
+
+    def custom_call(self, backend: str, ctx: Context, call: Call[Lookup]) -> ir.Value:
+        compute = partial(_add_merged, backend, self.params_of(call))
+        return apply(ctx, compute, [typed for _, typed in self.arguments(call)])
+
+    def fallback(self, call: Call[Lookup]) -> jax.Array:
+        return _add_dense(call.data[0], call.data[1], call.places)
+
+
+ADD_SUMS = registered(_AddSums())
+
+
+def _add_gradient(
+    total: jax.Array | ad.Zero,
+    cotangent: jax.Array | ad.Zero,
+    *lookup_arrays: jax.Array,
+    **params: Any,
+) -> jax.Array | None:
+    """`total` plus the transpose of a gather, or None if JAX may as well add them itself."""
+    if type(total) is ad.Zero or type(cotangent) is ad.Zero:
+        return None
+    lookup, aval = GATHER.unpack([total, *lookup_arrays], params).places, jax.typeof(total)
+    indexing, shape = lookup.indexing, aval.shape
+    n, m = indexing.n_of(shape), lookup.indices.shape[indexing.batch_rank :]
+    cells = math.prod(
+        [*shape[indexing.batch_rank : indexing.axis], *shape[indexing.axis + len(n) :]]
+    )
+    is_plain = aval.dtype == jax.typeof(cotangent).dtype and not aval.sharding.mesh.explicit_axes
+    if is_plain and is_sparse(math.prod(n), math.prod(m), cells * aval.dtype.itemsize):
+        return ADD_SUMS.bind([total, cotangent], lookup)
+    return None
+
+
+def register() -> None:
+    _compat.totals.transpose_into_total(GATHER.primitive, _add_gradient)

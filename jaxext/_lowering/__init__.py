@@ -1,0 +1,1 @@
+"""What lowering rules share: emitting custom calls, and reading the MLIR that is there."""

@@ -1,0 +1,119 @@
+"""The values that a lowering rule is given, and what can be told about where they come from."""
+
+import io
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+from jax.core import ShapedArray
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from jaxext import _compat
+
+Context: TypeAlias = mlir.LoweringRuleContext
+
+CONSTRAINT = "sdy.sharding_constraint"
+SHAPING = [
+    f"stablehlo.{name}"
+    for name in ("broadcast_in_dim", "dynamic_broadcast_in_dim", "convert", "reshape", "transpose")
+]
+
+
+class Typed(NamedTuple):
+    """An MLIR value with JAX's type for it."""
+
+    value: ir.Value
+    aval: ShapedArray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.aval.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.aval.ndim
+
+
+def apply(ctx: Context, function: Callable[..., jax.Array], inputs: Sequence[Typed]) -> ir.Value:
+    """Emits a function that is written in JAX, and whose result has the type that `ctx` gives."""
+    values, avals = zip(*inputs, strict=True)
+    return mlir.lower_fun(function, multiple_results=False)(ctx.replace(avals_in=avals), *values)[0]
+
+
+def barrier(values: Sequence[ir.Value]) -> list[ir.Value]:
+    """The same values, behind one instruction across which XLA moves and fuses nothing."""
+    return list(stablehlo.OptimizationBarrierOp(list(values)).results)
+
+
+def origin(value: ir.Value, through: Sequence[str]) -> ir.Value:
+    """Follows a value back through operations with these names."""
+    while isinstance(value, ir.OpResult) and value.owner.name in through:
+        value = value.owner.operands[0]
+    return value
+
+
+def shape_of(value: ir.Value) -> tuple[int, ...]:
+    return tuple(ir.RankedTensorType(value.type).shape)
+
+
+def made_by(value: ir.Value, name: str) -> ir.Operation | None:
+    """The operation that made a value, if it is StableHLO's with this name."""
+    is_it = isinstance(value, ir.OpResult) and value.owner.name == f"stablehlo.{name}"
+    return value.owner if is_it else None
+
+
+def is_constant(value: ir.Value) -> bool:
+    return made_by(origin(value, SHAPING), "constant") is not None
+
+
+def number_in(value: ir.Value, through: Sequence[str] = SHAPING) -> float | None:
+    """The real number that fills a value, if that is shaped from a constant which holds only it."""
+    if (op := made_by(origin(value, through), "constant")) is None:
+        return None
+    if isinstance(op.result.type.element_type, ir.ComplexType):
+        return 0.0 if _is_complex_zero(op) else None
+    elements = op.attributes["value"]
+    is_one_number = isinstance(elements, ir.DenseElementsAttr) and elements.is_splat
+    return elements.get_splat_value().value if is_one_number else None
+
+
+def _is_complex_zero(constant: ir.Operation) -> bool:
+    """The bindings can make a complex constant but not read one, so this compares it with zero."""
+
+    def stored(op: ir.Operation) -> bytes:
+        op.location = ir.Location.unknown()
+        op.write_bytecode(file := io.BytesIO())
+        return file.getvalue()
+
+    given, zero = constant.clone(ip=False), constant.clone(ip=False)
+    kind = constant.result.type
+    element = np.zeros(1, f"c{kind.element_type.element_type.width // 4}")
+    zero.attributes["value"] = ir.DenseElementsAttr.get(element, type=kind)
+    return stored(given) == stored(zero)
+
+
+def is_all_zeros(ctx: Context, value: ir.Value) -> bool:
+    """Whether a value is a constant +0, with no sharding that would be lost along with it."""
+    spans_devices = _compat.lowering.spans_devices(ctx)
+    number = number_in(value, SHAPING if spans_devices else [CONSTRAINT, *SHAPING])
+    return number == 0 and not np.signbit(number)
+
+
+def is_argument(ctx: Context, value: ir.Value) -> bool:
+    """Whether a value is an argument of the whole program."""
+    if not _compat.lowering.is_whole_program(ctx) or not isinstance(value, ir.BlockArgument):
+        return False
+    attributes = value.owner.owner.attributes
+    return "sym_name" in attributes and attributes["sym_name"].value == "main"
+
+
+def is_undonated_argument(ctx: Context, value: ir.Value) -> bool:
+    """Whether it is an argument that XLA may not overwrite."""
+    if not is_argument(ctx, value):
+        return False
+    attributes = value.owner.owner.attributes
+    marks = attributes["arg_attrs"][value.arg_number] if "arg_attrs" in attributes else ()
+    return "tf.aliasing_output" not in marks and "jax.buffer_donor" not in marks

@@ -1,0 +1,1 @@
+"""The family that gathers, multiplies and scatters in one pass."""

@@ -1,0 +1,79 @@
+"""Where the entries of a sparse matrix lie. Each array is `(*batch, ...)`."""
+
+import dataclasses
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+
+from jaxext._core.definition import AnyArray, AxisGroup
+from jaxext._core.index_rules import DROP, IndexRule
+from jaxext._lookup.order import KnownIndices, Order
+
+
+class ProductGroup(AxisGroup):
+    """A product's rows are bins, and its entries are positions. It has these groups too."""
+
+    COLUMNS = enum.auto()
+    HEADS = enum.auto()
+    ROW_STARTS = enum.auto()
+    COLUMN_STARTS = enum.auto()
+
+
+PADDING = DROP.write
+_STATIC = {"static": True}
+
+
+class Compressed(NamedTuple):
+    """The entries in stable order of one side's indices, without their padding."""
+
+    starts: AnyArray  # The first slot of each row or column, and the end of the last.
+    # The other side's index in each slot, and which entry it is. None if the entries lie so.
+    partners: AnyArray = None
+    positions: AnyArray = None
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Side:
+    """The rows, or the columns, of the entries. The order and compressed form only save work."""
+
+    indices: AnyArray
+    order: Order | None = None
+    compressed: Compressed | None = None
+    sorted: bool = dataclasses.field(default=False, metadata=_STATIC)
+    known: KnownIndices | None = dataclasses.field(default=None, metadata=_STATIC)
+    rule: IndexRule = dataclasses.field(default=PADDING, metadata=_STATIC)
+    # Whether a dropped column is still a term, which multiplies zeros. That saves the kernels work,
+    # so it is also set for indices that are known to be in range.
+    reads_zeros: bool = dataclasses.field(default=False, metadata=_STATIC)
+
+    def named_arrays(self) -> Iterator[tuple[str, AnyArray]]:
+        """In the order of the pytree's leaves."""
+        yield "indices", self.indices
+        for group in (self.order, self.compressed):
+            if group:
+                yield from ((name, x) for name, x in group._asdict().items() if x is not None)
+
+    def plain(self) -> "Side":
+        """For a device that holds only some of the entries."""
+        return dataclasses.replace(self, order=None, compressed=None, known=None)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pattern:
+    rows: Side
+    cols: Side
+    batch_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+    # How many axes of a dense array's rows have a weight, or a dot product, of their own.
+    head_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+
+    @property
+    def arrays(self) -> tuple[AnyArray, ...]:
+        return tuple(x for side in (self.rows, self.cols) for _, x in side.named_arrays())
+
+    @property
+    def transposed(self) -> "Pattern":
+        return dataclasses.replace(self, rows=self.cols, cols=self.rows)

@@ -1,0 +1,242 @@
+"""`sparse_matmul` and `sampled_dot`, whose derivatives are made of each other.
+
+dense arrays      (*batch, n, *heads, *inner)
+weights and dots  (*batch, m, *heads)
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.core import ShapedArray
+from jax.extend.mlir import ir
+
+from jaxext._core.definition import (
+    INDICES,
+    AnyArray,
+    Argument,
+    Axis,
+    AxisGroup,
+    Call,
+    Definition,
+    Group,
+    Layout,
+    Stray,
+    Tangents,
+)
+from jaxext._core.derivatives import multilinear_jvp
+from jaxext._core.index_rules import Mode, OutOfRange
+from jaxext._core.registry import registered
+from jaxext._core.shapes import may_exceed
+from jaxext._core.shares import Share, summed_over_devices
+from jaxext._lookup.order import ORDER, LookupGroup
+from jaxext._lookup.places import Indexing, Lookup
+from jaxext._lookup.primitives import gather
+from jaxext._lowering.values import Context, Typed
+from jaxext._product import calls, fallback
+from jaxext._product.places import Pattern, ProductGroup, Side
+from jaxext._types import Params
+
+_BY_ROW: Layout = Group.BATCH, Group.BINS, ProductGroup.HEADS, Group.INNER
+_BY_COLUMN: Layout = Group.BATCH, ProductGroup.COLUMNS, ProductGroup.HEADS, Group.INNER
+_BY_ENTRY: Layout = Group.BATCH, Group.POSITIONS, ProductGroup.HEADS
+
+
+def sparse_matmul(weights: jax.Array | None, pattern: Pattern, x: jax.Array, n: int) -> jax.Array:
+    """The weights are None, or have the dtype of `x` or of its real part."""
+    if weights is None:
+        return NEIGHBOUR_SUM.bind([x], pattern, n=n)
+    return SPARSE_MATMUL.bind([x, weights], pattern, n=n)
+
+
+def sampled_dot(a: jax.Array, b: jax.Array, pattern: Pattern, real: bool = False) -> jax.Array:
+    """`real` keeps only the real part of a complex result."""
+    return SAMPLED_DOT.bind([a, b], pattern, real=real)
+
+
+def _with_a_column_for_each_entry(x: jax.Array, pattern: Pattern) -> tuple[jax.Array, Pattern]:
+    """The rows of `x` that the entries name, and the pattern that reads them from there."""
+    rows, cols, axis = pattern.rows, pattern.cols, pattern.batch_rank
+    # A matrix's padding is on purpose, so `checkify` must not see it dropped.
+    is_matrix = rows.compressed and not cols.reads_zeros
+    rule = cols.rule._replace(out_of_range=OutOfRange.CLIP) if is_matrix else cols.rule
+    indexing = Indexing(axis, Mode(rule, rule), axis, cols.sorted, known=cols.known)
+    m, n = cols.indices.shape[-1], x.shape[axis]
+    entries = lax.broadcasted_iota(np.int32, cols.indices.shape, axis)
+    if not cols.reads_zeros:
+        entries = jnp.where(cols.rule.bins(cols.indices, n, jnp) == n, m, entries)
+    if rows.compressed and rows.compressed.partners is not None:
+        partners = rows.compressed.positions
+        rows = dataclasses.replace(rows, compressed=rows.compressed._replace(partners=partners))
+    pattern = dataclasses.replace(
+        pattern, rows=rows, cols=Side(entries, reads_zeros=cols.reads_zeros)
+    )
+    return gather(x, Lookup(cols.indices, indexing, cols.order)), pattern
+
+
+class _Product(Definition[Pattern]):
+    """It is linear in each array of data."""
+
+    def params_of(self, call: Call[Pattern]) -> Params:
+        pattern = jax.tree.structure(call.places, lambda x: isinstance(x, Typed))
+        return {"pattern": pattern, **call.params}
+
+    def unpack(self, arrays: Sequence[AnyArray], params: Params) -> Call[Pattern]:
+        own, count = dict(params), len(self.data)
+        return Call(tuple(arrays[:count]), own.pop("pattern").unflatten(arrays[count:]), own)
+
+    def index_arguments(self, call: Call[Pattern]) -> list[Argument]:
+        sides = {
+            ProductGroup.ROW_STARTS: call.places.rows,
+            ProductGroup.COLUMN_STARTS: call.places.cols,
+        }
+        return [
+            Argument(name, INDICES)
+            if name == "indices"
+            else Argument(name, (Group.BATCH, starts) if name == "starts" else ORDER)
+            for starts, side in sides.items()
+            for name, _ in side.named_arrays()
+        ]
+
+    def ranks(self, call: Call[Pattern]) -> dict[AxisGroup, int]:
+        single = dict.fromkeys([*Group, *LookupGroup, *ProductGroup], 1)
+        return single | {
+            Group.BATCH: call.places.batch_rank,
+            ProductGroup.HEADS: call.places.head_rank,
+        }
+
+    def mapped_groups(self, mapped: Sequence[Argument]) -> Sequence[AxisGroup]:
+        if any(not argument.is_data for argument in mapped):
+            return [Group.BATCH]
+        layouts = [self.result, *(argument.layout for argument in mapped)]
+        return [
+            Group.INNER if all(Group.INNER in layout for layout in layouts) else ProductGroup.HEADS
+        ]
+
+    def with_one_more(self, group: AxisGroup, places: Pattern) -> Pattern:
+        if group is Group.BATCH:
+            rows, cols = (dataclasses.replace(s, known=None) for s in (places.rows, places.cols))
+            return Pattern(rows, cols, places.batch_rank + 1, places.head_rank)
+        return dataclasses.replace(
+            places, head_rank=places.head_rank + (group is ProductGroup.HEADS)
+        )
+
+    def strays(self, call: Call[Pattern]) -> list[Stray]:
+        """A matrix that has been compressed has set its padding aside on purpose."""
+        pattern, axis, found = call.places, call.places.batch_rank, []
+        for side, layout in [(pattern.rows, _BY_ROW), (pattern.cols, _BY_COLUMN)]:
+            shape = self.shape_of(call, layout)
+            mask = side.rule.bins(side.indices, shape[axis], jnp) == shape[axis]
+            found.append(Stray(mask, shape, axis, side.indices))
+        return [] if pattern.rows.compressed or pattern.cols.compressed else found
+
+    def sparsely_read(self, call: Call[Pattern]) -> list[str]:
+        axis, m = call.places.batch_rank, call.places.rows.indices.shape[-1]
+        named = zip(self.data.items(), call.data, strict=True)
+        return [
+            name
+            for (name, layout), x in named
+            if layout != _BY_ENTRY and may_exceed(x.shape[axis], m)
+        ]
+
+    def narrowed(self, name: str) -> Callable[[Call], Call]:
+        number, by_row = list(self.data).index(name), self.data[name] == _BY_ROW
+
+        def narrow(call: Call[Pattern]) -> Call[Pattern]:
+            data, pattern = list(call.data), call.places.transposed if by_row else call.places
+            data[number], pattern = _with_a_column_for_each_entry(data[number], pattern)
+            return Call(tuple(data), pattern.transposed if by_row else pattern, call.params)
+
+        return narrow
+
+    def result_like(self, call: Call[Pattern]) -> ShapedArray:
+        return call.data[0].update(weak_type=False)
+
+    def jvp(self, call: Call[Pattern], tangents: Tangents) -> tuple[jax.Array, jax.Array]:
+        return multilinear_jvp(self, call, tangents)
+
+    def on_share(self, call: Call[Pattern], share: Share) -> jax.Array:
+        compute = functools.partial(self.bind, places=call.places, **call.params)
+        return summed_over_devices(compute, call.data, share)
+
+
+class _SparseMatmul(_Product):
+    name = "jaxext_sparse_matmul"
+    data: ClassVar = {"x": _BY_COLUMN, "weights": _BY_ENTRY}
+    result = _BY_ROW
+
+    def title(self, params: Params) -> str:
+        return "sparse_matmul"
+
+    def given_sizes(self, call: Call[Pattern]) -> dict[Axis, int]:
+        return {Axis(Group.BINS, 0): call.params["n"]}
+
+    def transpose(self, call: Call[Pattern], cotangent: jax.Array, name: str) -> jax.Array:
+        (x, *weights), pattern, _ = call
+        if name == "x":
+            n = x.shape[pattern.batch_rank]
+            return self.bind([cotangent, *weights], pattern.transposed, n=n)
+        return sampled_dot(cotangent, x, pattern, real=weights[0].dtype != x.dtype)
+
+    def meeting_groups(self, call: Call[Pattern]) -> set[AxisGroup]:
+        return {Group.POSITIONS}
+
+    def on_share(self, call: Call[Pattern], share: Share) -> jax.Array:
+        pattern, rows = call.places, call.places.rows.plain()
+        if any(share.bin_axes):
+            indexing = Indexing(pattern.batch_rank, Mode(rows.rule, rows.rule), pattern.batch_rank)
+            rows = Side(Lookup(rows.indices, indexing).own(share, rows.rule).indices)
+        pattern = dataclasses.replace(pattern, rows=rows, cols=pattern.cols.plain())
+        return super().on_share(Call(call.data, pattern, {"n": share.own_n[0]}), share)
+
+    def custom_call(self, backend: str, ctx: Context, call: Call[Pattern]) -> ir.Value:
+        return calls.sparse_matmul(backend, ctx, call.places, *call.data)
+
+    def fallback(self, call: Call[Pattern]) -> jax.Array:
+        return fallback.sparse_matmul(call.places, call.params["n"], *call.data)
+
+
+class _NeighbourSum(_SparseMatmul):
+    """With all weights one."""
+
+    name = "jaxext_neighbour_sum"
+    data: ClassVar = {"x": _BY_COLUMN}
+
+
+class _SampledDot(_Product):
+    name = "jaxext_sampled_dot"
+    data: ClassVar = {"a": _BY_ROW, "b": _BY_COLUMN}
+    result = _BY_ENTRY
+
+    def title(self, params: Params) -> str:
+        return "sampled_dot"
+
+    def result_like(self, call: Call[Pattern]) -> ShapedArray:
+        a = super().result_like(call)
+        return a.update(dtype=np.finfo(a.dtype).dtype) if call.params["real"] else a
+
+    def transpose(self, call: Call[Pattern], cotangent: jax.Array, name: str) -> jax.Array:
+        (a, b), pattern, _ = call
+        if name == "b":
+            a, b, pattern = b, a, pattern.transposed
+        return sparse_matmul(cotangent, pattern, b, a.shape[pattern.batch_rank])
+
+    def meeting_groups(self, call: Call[Pattern]) -> set[AxisGroup]:
+        return {Group.INNER}
+
+    def custom_call(self, backend: str, ctx: Context, call: Call[Pattern]) -> ir.Value:
+        return calls.sampled_dot(backend, ctx, call.places, *call.data)
+
+    def fallback(self, call: Call[Pattern]) -> jax.Array:
+        dots = fallback.sampled_dot(call.places, *call.data)
+        return dots.real if call.params["real"] else dots
+
+
+SPARSE_MATMUL, NEIGHBOUR_SUM, SAMPLED_DOT = map(
+    registered, (_SparseMatmul(), _NeighbourSum(), _SampledDot())
+)

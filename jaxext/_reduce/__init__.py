@@ -1,0 +1,1 @@
+"""The family that reduces axes and segments."""

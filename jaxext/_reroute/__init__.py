@@ -1,1 +1,0 @@
-"""Sends JAX's own gathers and scatters to our primitives."""

@@ -1,0 +1,1 @@
+"""`enable()`: a table of rules for the gathers and scatters of unchanged code."""

@@ -1,0 +1,128 @@
+"""Sums that touch few bins. Each bin's terms are summed first, and XLA then places the sums.
+
+XLA turns `total + scatter(zeros)` into a scatter on `total`, whose cost follows the updates and not
+the bins. That keeps our bits only if each bin has a single term that is not +0.
+"""
+
+import contextvars
+import math
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxext import _compat
+from jaxext._core.dtypes import summing_dtype
+from jaxext._core.index_rules import DROP
+from jaxext._core.ops import Op
+from jaxext._lookup import fallback as lookup_fallback
+from jaxext._lookup import running_totals
+from jaxext._lookup.places import Indexing, Lookup
+from jaxext._lowering.values import apply, is_all_zeros
+from jaxext._native import backends
+from jaxext._rewrite.site import Results, Site
+from jaxext._rewrite.small_scatters import FEW_VALUES, may_be_folded
+from jaxext._translate.equation import Equation, inverse
+
+_MOST_COMPARED = 40
+
+# While this is set, the gathers and scatters that are lowered are ours, and pass the table by.
+is_summing = contextvars.ContextVar("is_summing", default=False)
+
+
+def _is_plain_sum(site: Site) -> bool:
+    equation = site.equation
+    sizes = equation.values.size, equation.operand.size
+    is_fixed = all(isinstance(size, int) and size > 0 for size in sizes)
+    is_alone = site.gathers == "auto" and not _compat.lowering.spans_devices(site.ctx)
+    return is_fixed and is_alone and may_be_folded(equation) and not equation.form.span_windows
+
+
+def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
+    """On a CPU, a small loop with no call in it is compiled as one kernel."""
+    equation = site.equation
+    if (
+        site.platform != "cpu"
+        or not _is_plain_sum(site)
+        or equation.output.sharding.mesh.explicit_axes
+    ):
+        return None
+    if equation.values.size > FEW_VALUES or equation.form.starts_per_batch > _MOST_COMPARED:
+        return None
+    if is_all_zeros(site.ctx, site.values[0]):
+        return _add_merged
+    return _add_and_round_once if equation.output.dtype.itemsize < 4 else None
+
+
+def sum_by_xla(site: Site, add: Callable[..., jax.Array]) -> Results:
+    token = is_summing.set(True)
+    try:
+        return [apply(site.ctx, partial(add, site.equation), site.inputs)]
+    finally:
+        is_summing.reset(token)
+
+
+def match_mergeable(site: Site) -> bool:
+    can_place = site.platform == "cpu" or site.equation.output.dtype.kind != "c"  # Or XLA loops.
+    return can_place and _is_plain_sum(site) and is_all_zeros(site.ctx, site.values[0])
+
+
+def why_not_merged(site: Site, _: object = None) -> str:
+    form, itemsize = site.equation.form, site.equation.output.dtype.itemsize
+    in_bin = math.prod(form.shape[axis] for axis in [*form.outer, *form.inner])
+    is_sparse = running_totals.is_sparse(form.n, form.starts_per_batch, in_bin * itemsize)
+    return "" if is_sparse else "it touches many of its bins"
+
+
+def merge_then_place(site: Site, _: object) -> Results:
+    form, backend = site.equation.form, backends.backend_for(site.platform)
+
+    def merge(indices: jax.Array, updates: jax.Array) -> jax.Array:
+        lookup, order = form.lookup(indices, site.params["mode"]), form.value_order()
+        sums, _ = running_totals.merge(backend, updates.transpose(order), lookup, form.n)
+        return sums.transpose(inverse(order))
+
+    merged = apply(site.ctx.replace(avals_out=site.ctx.avals_in[2:]), merge, site.inputs[1:])
+    return site.by_xla(*site.values[:2], merged)
+
+
+def _add_merged(
+    equation: Equation, zeros: jax.Array, indices: jax.Array, updates: jax.Array
+) -> jax.Array:
+    form = equation.form
+    firsts = _first_positions(equation, form.lookup(indices, equation.params["mode"]))
+    updates = updates.transpose(form.value_order())
+    sums = _sum_at(firsts, jnp.zeros_like(updates), updates).transpose(inverse(form.value_order()))
+    return lax.scatter_add_p.bind(zeros, indices, sums, **equation.params)
+
+
+def _add_and_round_once(
+    equation: Equation, x: jax.Array, indices: jax.Array, updates: jax.Array
+) -> jax.Array:
+    """For half precision. All the updates of a bin set it to the same finished sum."""
+    form, params = equation.form, equation.params
+    lookup = form.lookup(indices, params["mode"]).as_written()
+    firsts = _first_positions(equation, lookup)
+    before = lookup_fallback.gather(x.transpose(form.operand_order), lookup, b"")
+    sums = _sum_at(firsts, before, updates.transpose(form.value_order()))
+    after = lookup_fallback.gather(sums, firsts, b"").transpose(inverse(form.value_order()))
+    return lax.scatter(x, indices, after, params["dimension_numbers"], mode=params["mode"])
+
+
+def _first_positions(equation: Equation, lookup: Lookup) -> Lookup:
+    indices, indexing, _ = lookup
+    rank = indexing.batch_rank
+    bins = indexing.mode.write.bins(indices, equation.form.n, jnp).reshape(
+        *indices.shape[:rank], -1
+    )
+    firsts = jnp.argmax(bins[..., :, None] == bins[..., None, :], -1).reshape(indices.shape)
+    return Lookup(firsts, Indexing(indexing.axis, DROP, rank, span=indices.ndim - rank))
+
+
+def _sum_at(firsts: Lookup, start: jax.Array, updates: jax.Array) -> jax.Array:
+    """XLA's scatter is sequential on a CPU, so this has our order."""
+    wide = summing_dtype(updates.dtype)
+    sums = lookup_fallback.scatter(Op.ADD, start.astype(wide), updates.astype(wide), firsts)
+    return sums.astype(updates.dtype)

@@ -1,0 +1,49 @@
+"""What a rule is shown: one of JAX's operations, just before it is lowered."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+
+from jaxext import _compat
+from jaxext._lowering.values import Context, Typed
+from jaxext._translate.equation import Equation
+from jaxext._types import Params
+
+Results: TypeAlias = Sequence[ir.Value]
+
+
+@dataclasses.dataclass(eq=False)
+class Site:
+    primitive: Primitive
+    platform: str
+    gathers: str | None  # As given to `enable`, or None while it is off.
+    jax_rule: Callable[..., Results]
+    ctx: Context
+    values: Sequence[ir.Value]
+    params: Params
+
+    @functools.cached_property
+    def equation(self) -> Equation:
+        """For a gather or a scatter."""
+        return Equation(self.primitive, self.ctx.avals_in, self.ctx.avals_out[0], self.params)
+
+    @property
+    def inputs(self) -> list[Typed]:
+        return list(map(Typed, self.values, self.ctx.avals_in))
+
+    @property
+    def has_kernels(self) -> bool:
+        return self.platform in ("cpu", "cuda")
+
+    def by_xla(self, *values: ir.Value) -> Results:
+        """Lowers it as JAX would, with other operands if they are given."""
+        return self.jax_rule(self.ctx, *(values or self.values), **self.params)
+
+
+def lowered_sites(ctx: Context) -> dict[ir.Value, Site]:
+    """The gathers and scatters of this module so far, by their results."""
+    return _compat.lowering.memory_of_module(ctx, "sites")

@@ -1,0 +1,1 @@
+"""What keeps stored programs and pickles readable."""

@@ -1,0 +1,1 @@
+"""JAX's own gathers and scatters, in terms of our primitives."""

@@ -1,0 +1,151 @@
+"""Computes one of JAX's gathers or scatters with our primitives."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.core import ShapedArray
+from jax.extend.core import JaxprEqn, Primitive
+from jax.typing import ArrayLike
+
+from jaxext import _compat
+from jaxext._arguments.arrays import fill_bytes, with_out_sharding
+from jaxext._arguments.indices import at_least_32_bits
+from jaxext._core.ops import Op
+from jaxext._core.shapes import may_exceed
+from jaxext._lookup.modes import at_mode
+from jaxext._lookup.places import Lookup
+from jaxext._lookup.primitives import gather
+from jaxext._lookup.scatter import scatter
+from jaxext._translate.form import Form
+from jaxext._types import Params
+from jaxext._window.primitives import add_patches, patches
+
+_OPS = {
+    lax.scatter_p: Op.SET,
+    lax.scatter_add_p: Op.ADD,
+    lax.scatter_sub_p: Op.ADD,
+    lax.scatter_mul_p: Op.MULTIPLY,
+    lax.scatter_min_p: Op.MIN,
+    lax.scatter_max_p: Op.MAX,
+}
+GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
+# A CPU adds many windows of fewer cells up to four times as fast with an index for each cell.
+_SMALL_WINDOW, _MANY_VALUES = 16, 1 << 15
+_MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
+
+
+class Equation:
+    """One use of a primitive in GATHERS_AND_SCATTERS, with abstract inputs and output."""
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        inputs: Sequence[ShapedArray],
+        output: ShapedArray,
+        params: Params,
+    ) -> None:
+        self.primitive, self.inputs, self.output, self.params = primitive, inputs, output, params
+        self.is_gather = primitive is lax.gather_p
+        self.op = _OPS.get(primitive)
+        self.operand, self.indices = inputs[:2]
+        self.values = output if self.is_gather else inputs[2]
+        self.form = Form.of(self.operand, self.indices, self.values, params)
+
+    @classmethod
+    def in_jaxpr(cls, equation: JaxprEqn) -> "Equation":
+        inputs = [atom.aval for atom in equation.invars]
+        return cls(equation.primitive, inputs, equation.outvars[0].aval, equation.params)
+
+    @property
+    def title(self) -> str:
+        """What `explain` calls it."""
+        if self.primitive is lax.scatter_p:
+            return "scatter-apply" if self.params["update_jaxpr"] else "scatter-set"
+        return self.primitive.name.replace("_", "-")
+
+    def obstacle(self) -> str:
+        """Why the kernels cannot express it, or nothing if they can."""
+        if self.title == "scatter-apply":
+            return "it applies a function of its own"
+        if jnp.issubdtype(self.output.dtype, jax.dtypes.extended):
+            return f"there is no kernel for {self.output.dtype}"
+        if self.params["mode"] == lax.GatherScatterMode.ONE_HOT:
+            return "mode 'one_hot' is a matrix product"
+        if any(map(_is_unreduced, [self.output, *self.inputs])):
+            return "its sharding is reduced or unreduced"
+        if not self.form.fits_int32() and not jax.config.jax_enable_x64:
+            return "its indices span 2**31 elements or more, which needs jax_enable_x64"
+        return ""
+
+    def compute(
+        self, *arrays: ArrayLike, fill: bytes | None = None, platform: str = ""
+    ) -> jax.Array:
+        """There must be no obstacle. `fill` overrides a gather's own."""
+        form, numbered = self._cheapest_form()
+        output, mode = self.output, self.params["mode"]
+        rules = at_mode(mode, wrap_negative=False)
+        takes_windows = not numbered and self._takes_windows(platform)
+
+        def lookup(indices: jax.Array) -> Lookup:
+            indices, shape = at_least_32_bits(indices), (*indices.shape[:-1], 1)
+            columns = [lax.broadcasted_iota(indices.dtype, shape, axis) for axis in numbered]
+            return form.lookup(jnp.concatenate([indices, *columns], -1), mode)
+
+        def read(operand: jax.Array, indices: jax.Array) -> jax.Array:
+            element = fill or fill_bytes(self.params["fill_value"], operand.dtype)
+            operand = operand.transpose(form.operand_order)
+            if takes_windows:
+                values = patches(
+                    operand, form.windows(indices, rules.read, rules.write), form.size, element
+                )
+                values = values.squeeze(form.collapsed_in_patches())
+            else:
+                values = gather(operand, lookup(indices), element)
+            return values.transpose(inverse(form.value_order()))
+
+        def write(operand: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
+            updates = updates.transpose(form.value_order())
+            updates = lax.neg(updates) if self.primitive is lax.scatter_sub_p else updates
+            op, operand = _OPS[self.primitive], operand.transpose(form.operand_order)
+            if takes_windows:
+                updates = lax.expand_dims(updates, form.collapsed_in_patches())
+                result = add_patches(
+                    op, operand, updates, form.windows(indices, rules.write, rules.read)
+                )
+            else:
+                result = scatter(op, operand, updates, lookup(indices))
+            return result.transpose(inverse(form.operand_order))
+
+        sharding = output.sharding if output.sharding.mesh.explicit_axes else None
+        function = with_out_sharding(read if self.is_gather else write, sharding)
+        result = function(*map(jnp.asarray, arrays))
+        return _compat.promotion.convert(result, output.dtype, output.weak_type)
+
+    def _cheapest_form(self) -> tuple[Form, list[int]]:
+        form, numbered = self.form.with_late_batches_indexed()
+        is_sparse = may_exceed(self.operand.size, _MOST_TRANSPOSED * self.values.size)
+        return (form, numbered) if is_sparse and form.fits_int32() else (self.form, [])
+
+    def _takes_windows(self, platform: str) -> bool:
+        values, cells = self.values.size, self.operand.size
+        if not self.form.suits_windows():
+            return False
+        if any(map(jax.export.is_symbolic_dim, (values, cells))):
+            return True
+        if platform == "cpu" and not self.is_gather and values > _MANY_VALUES:
+            if math.prod(self.form.size) < _SMALL_WINDOW:
+                return False
+        # On a GPU, adding windows takes a thread for each cell of every tile that they touch.
+        return 64 * values >= cells
+
+
+def _is_unreduced(aval: ShapedArray) -> bool:
+    kinds = [aval.sharding.spec, aval.manual_axis_type]
+    return any(kind.unreduced or kind.reduced for kind in kinds)
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
