@@ -11,6 +11,7 @@ NB_MODULE(_cpu, module) {
   };
   offer("gather", JaxextCpuGather);
   offer("scatter", JaxextCpuScatter);
+  offer("merge", JaxextCpuMerge);
   offer("reduce", JaxextCpuReduce);
   offer("first_positions", JaxextCpuFirstPositions);
   offer("sparse_matmul", JaxextCpuSparseMatmul);

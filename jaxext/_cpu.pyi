@@ -6,6 +6,7 @@ _Attributes: TypeAlias = Mapping[str, SupportsInt]
 gather: object
 first_positions: object
 scatter: object
+merge: object
 reduce: object
 sparse_matmul: object
 sampled_dot: object

@@ -31,7 +31,7 @@ SUITE = glob(["test_*.py"])
             "--dist=worksteal",
         ] + (["--sample=3"] if HOST_LAUNCHER in emulator else []),
         data = SUPPORT + emulator,
-        env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_EMULATOR": "$(rootpath %s)" % each for each in emulator},
+        env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
         env_inherit = ["JAXEXT_SAMPLE_SEED"],
         # With nvcc, the PTX runner takes the host launcher's place.
         tags = ["manual"] if HAS_CUDA and HOST_LAUNCHER in emulator else [],
@@ -83,7 +83,7 @@ pytest_test(
     data = SUPPORT + [PTX_RUNNER],
     env = {
         "JAX_PLATFORMS": "cpu",
-        "JAXEXT_EMULATOR": "$(rootpath %s)" % PTX_RUNNER,
+        "JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % PTX_RUNNER,
     },
     deps = ["//tools:model_library"],
 )

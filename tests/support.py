@@ -23,7 +23,8 @@ __all__ = ["DTYPES"]
 
 ROOT = Path(__file__).parent.parent
 INDEX_DTYPES = [name for name in DTYPES if "int" in name]
-EMULATED = bool(os.environ.get("JAXEXT_EMULATOR"))
+EMULATED = bool(os.environ.get("JAXEXT_HOST_LAUNCHER"))
+MERGING_CALL = "merge" if jaxext.backend().startswith("CPU") else "first_positions"
 
 
 def values(random, shape, dtype="float64"):
@@ -139,7 +140,7 @@ def uses_xla_indexing(module):
 def python_environment(**settings):
     # Bazel's sandbox finds jaxext through sys.path alone.
     if EMULATED:
-        settings.setdefault("JAXEXT_EMULATOR", os.path.abspath(os.environ["JAXEXT_EMULATOR"]))
+        settings.setdefault("JAXEXT_HOST_LAUNCHER", os.path.abspath(os.environ["JAXEXT_EMULATOR"]))
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **settings}
 
 

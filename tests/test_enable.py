@@ -13,6 +13,7 @@ from support import (
     calls_in,
     lowered,
     normal,
+    run_script,
     uses_xla_indexing,
     values,
     with_pullback,
@@ -83,6 +84,11 @@ def test_switching_reaches_jitted_functions_and_restores_jax_exactly():
         jaxext.disable()
     assert count(ones)[0] < 4096
     assert [lowered(count, ones, platform=platform) for platform in ("cpu", "cuda")] == before
+
+
+def test_a_program_that_leaves_it_on_ends_in_silence():
+    script = "import jax, jaxext; jaxext.enable(); jax.numpy.ones(3).at[[1, 1],].add(1)"
+    assert "Traceback" not in run_script(script).stderr
 
 
 def test_blocks_nest_and_unwind_on_an_exception():

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import EMULATED, assert_bits, calls_in, compiled, lowered, normal, pick, values
+from support import EMULATED, MERGING_CALL, assert_bits, calls_in, compiled, lowered, normal, pick, values
 
 import jaxext
 from jaxext._tools import reference
@@ -112,7 +112,7 @@ def test_the_gradient_of_a_lookup_in_a_loop_takes_no_memory_for_the_table(m):
     table, tokens = np.ones((20000, 8)), np.arange(10 * m).reshape(10, m) % 5
     program = jax.jit(jax.grad(loss)).lower(table, tokens).compile()
     assert program.memory_analysis().temp_size_in_bytes < table.nbytes / 10
-    assert ("first_positions" in calls_in(program.as_text())) == (m > 40)
+    assert (MERGING_CALL in calls_in(program.as_text())) == (m > 40)
 
 
 @on_cpu

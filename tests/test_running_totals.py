@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
-from support import assert_bits, assert_same, calls_in, lowered, normal, uses_xla_indexing, values
+from support import MERGING_CALL, assert_bits, assert_same, calls_in, lowered, normal, uses_xla_indexing, values
 from test_sharding import mesh_of, run
 
 import jaxext
@@ -39,7 +39,7 @@ def test_its_memory_does_not_follow_the_table():
     memory = jax.jit(gradient).lower(*arguments).compile().memory_analysis()
     assert memory.temp_size_in_bytes < arguments[0].nbytes / 10
     module = lowered(gradient, *arguments)
-    assert "first_positions" in calls_in(module) and not uses_xla_indexing(module)
+    assert MERGING_CALL in calls_in(module) and not uses_xla_indexing(module)
 
 
 def test_it_can_be_differentiated_mapped_and_sharded():

@@ -140,6 +140,9 @@ struct ComplexExtreme {
   JAXEXT_HD Value Narrow(Acc key) const { return {part.Narrow(key.real), part.Narrow(key.imag)}; }
   static JAXEXT_HD Acc Identity() { return {0, 0}; }
   static JAXEXT_HD Acc Combine(Acc a, Acc b) {
+    // Most terms plainly lose, and one branch for all of those is easy to foresee.
+    const bool is_far_below = (b.real < a.real) & (a.real - b.real > 1) & (b.imag != kNan);
+    if (is_far_below | ((b.real <= a.real) & (b.imag <= a.imag))) return a;
     if (a.real == kNan || a.imag == kNan) return a;
     if (b.imag == kNan) return b;
     const Acc x = ByValue(a), y = ByValue(b);

@@ -1,16 +1,36 @@
+// Calls that are too small to wake other threads for.
 #pragma once
 
-#include "jaxext/types.h"
+#include <optional>
+
+#include "csrc/core/subnormals.h"
+#include "csrc/cpu/job.h"
+#include "csrc/cpu/tuning.h"
 
 namespace jaxext::cpu {
 
-// Does a valid call of a few elements here and now, which a job would take longer to set up.
-// Returns false, and does nothing, for any other call.
-bool DoAtOnce(const GatherArgs& args);
-bool DoAtOnce(const ScatterArgs& args);
+// Does a call of a few elements, which a job would take longer to set up. Returns false, and does
+// nothing, for any other call.
+bool DoWithoutJob(const GatherArgs& args);
+bool DoWithoutJob(const ScatterArgs& args);
 template <class Args>
-bool DoAtOnce(const Args&) {
+bool DoWithoutJob(const Args&) {
   return false;
+}
+
+// Refuses an invalid call, and does a small one here and now. Any other is left for Start.
+template <class Args>
+std::optional<Status> DoAtOnce(Job (*make_job)(const Args&, int64_t), const Args& args) try {
+  if (Status status = Validate(args); !status.ok()) return status;
+  if (Traffic(args) >= kSerialBytes) return std::nullopt;
+  const KeepSubnormals mode;
+  if (DoWithoutJob(args)) return Status{};
+  for (const Stage& stage : make_job(args, 1)) {
+    for (int64_t task = 0; task < stage.tasks; ++task) stage.work(task);
+  }
+  return Status{};
+} catch (const std::bad_alloc&) {
+  return kNoMemory;
 }
 
 }  // namespace jaxext::cpu

@@ -10,7 +10,7 @@ namespace {
 
 template <class Args>
 Status StartAndWait(Job (*make_job)(const Args&, int64_t), const Args& args, const Pool& pool) try {
-  if (DoAtOnce(args)) return {};
+  if (const auto status = DoAtOnce(make_job, args)) return *status;
   auto outcome = std::make_shared<std::promise<Status>>();
   std::future<Status> status = outcome->get_future();
   Start(make_job, args, pool, [outcome](Status ended) { outcome->set_value(ended); });

@@ -52,6 +52,13 @@ class RunningJob {
 
 }  // namespace
 
+Job Keeping(std::shared_ptr<void> state, Job job) {
+  for (Stage& stage : job) {
+    stage.work = [state, work = std::move(stage.work)](int64_t task) { work(task); };
+  }
+  return job;
+}
+
 Job ZerosJob(void* result, int64_t bytes) {
   return {{1, [=](int64_t) { std::memset(result, 0, bytes); }}};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "csrc/core/reduce.h"
@@ -35,17 +36,19 @@ Job ReadWindowsJob(const ReadWindowsArgs& args, int64_t threads);
 Job AddWindowsJob(const AddWindowsArgs& args, int64_t threads);
 Job WeightGradientJob(const WeightGradientArgs& args, int64_t threads);
 
+// The same job, whose stages also keep `state` alive.
+Job Keeping(std::shared_ptr<void> state, Job job);
+
 Job ZerosJob(void* result, int64_t bytes);
 
 // Works on a job beside the pool's threads and returns when no task is left to claim. Whichever
 // thread ends the last task calls `done`. No thread ever waits for a task that has not started.
 void Start(Job job, const Pool& pool, const std::function<void(Status)>& done);
 
-// Validates the arguments, makes their job and starts it.
+// Makes the job of valid arguments, and starts it.
 template <class Args>
 void Start(Job (*make_job)(const Args&, int64_t), const Args& args, const Pool& pool,
            const std::function<void(Status)>& done) {
-  if (Status status = Validate(args); !status.ok()) return done(status);
   Job job;
   try {
     job = make_job(args, ThreadsOf(pool));

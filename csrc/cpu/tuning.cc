@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "csrc/core/bin.h"
+#include "csrc/core/reduce.h"
 #include "csrc/core/window.h"
 
 namespace jaxext::cpu {
@@ -20,7 +21,7 @@ constexpr int64_t kSamplesPerPart = 128;
 // Below these, setting up a faster loop costs more than it saves.
 constexpr int64_t kSmallCallBytes = 16 << 10;
 constexpr int64_t kFewBytesForEachRow = 4 << 10;
-constexpr int64_t kMostFewRows = 8;
+constexpr int64_t kMostFewRows = 8, kMostFewTerms = 1024;
 
 int64_t Clamp(int64_t value, int64_t most) { return std::max<int64_t>(1, std::min(value, most)); }
 
@@ -111,6 +112,39 @@ std::vector<Part> CutBins(const ScatterArgs& args, int64_t count, int64_t chunks
   return parts;
 }
 
+int64_t WindowTraffic(const Windows& windows, DType dtype) {
+  const int64_t each = Geometry(windows).block * windows.channels * ElementBytes(dtype);
+  return windows.batch * windows.outer * windows.points * Max<int64_t>(each, 2 * kCacheLine);
+}
+
+int64_t CostOfUpdates(const ScatterArgs& args) {
+  return args.shape.m * CostOfRow(args.shape.inner * ElementBytes(args.dtype), args.shape.n);
+}
+
+int64_t CostOfCopy(const ScatterArgs& args) {
+  return args.operand == args.result ? 0
+                                     : args.shape.n * args.shape.inner * ElementBytes(args.dtype);
+}
+
+// Whether some bin may get a whole run of terms. Bins share the counters.
+bool MayFillRun(const ScatterArgs& args) {
+  const auto [batch, outer, n, m, inner] = args.shape;
+  if (m > n * kRun * 3 / 4) return true;
+  for (int64_t first = 0; first < batch * m; first += m) {
+    uint16_t counts[128] = {};
+    WithIndexType(args.indices, [&](const auto* indices) {
+      for (int64_t j = first; j < first + args.shape.m; ++j) {
+        const uint64_t index = indices[j], n = args.shape.n;
+        ++counts[(index < n ? index : BinOf(indices[j], n, args.indices)) % std::size(counts)];
+      }
+    });
+    uint16_t most = 0;
+    for (uint16_t count : counts) most = Max(most, count);
+    if (most >= kRun) return true;
+  }
+  return false;
+}
+
 bool IsSparse(int64_t bins, int64_t m) { return bins / 16 > m; }
 
 // It pays by saving the result's trips to and from memory, so it needs a large result that is new.
@@ -132,6 +166,34 @@ int64_t BytesMoved(const ScatterArgs& args) {
   const Extents arrays = ExtentsOf(args);
   return 2 * arrays.updates.bytes + (args.operand == args.result ? 0 : arrays.result.bytes);
 }
+
+int64_t Traffic(const GatherArgs& args) {
+  const Shape& shape = args.shape;
+  return Rows(shape) * shape.m * CostOfRow(shape.inner * args.element_bytes, shape.n);
+}
+
+int64_t Traffic(const ScatterArgs& args) {
+  return Rows(args.shape) * (CostOfUpdates(args) + CostOfCopy(args));
+}
+
+int64_t Traffic(const ReduceArgs& args) { return Traffic(AsScatter(args)); }
+
+int64_t Traffic(const SparseMatmulArgs& args) {
+  return Max(Traffic(AsScatter(args)), args.shape.batch * args.shape.m * 16);
+}
+
+int64_t Traffic(const SampledDotArgs& args) {
+  return args.shape.batch * args.shape.m * 2 * Max<int64_t>(RowBytes(args.shape, args.dtype), 8);
+}
+
+int64_t Traffic(const ReadWindowsArgs& args) { return WindowTraffic(args.windows, args.dtype); }
+
+int64_t Traffic(const AddWindowsArgs& args) {
+  const int64_t copied = args.grid == args.result ? 0 : ResultExtent(args).bytes;
+  return WindowTraffic(args.windows, args.dtype) + copied;
+}
+
+int64_t Traffic(const WeightGradientArgs& args) { return WindowTraffic(args.windows, args.dtype); }
 
 int64_t TasksOverRows(int64_t rows, int64_t bytes_moved, int64_t threads) {
   threads = UsefulThreads(bytes_moved, threads);
@@ -162,16 +224,11 @@ int64_t EntrySortTiles(const ProductShape& shape, int64_t threads) {
   return Clamp(CeilDiv(threads, shape.batch), shape.m / shape.rows);
 }
 
-int64_t WindowTraffic(const Windows& windows, DType dtype) {
-  const int64_t each = Geometry(windows).block * windows.channels * ElementBytes(dtype);
-  return windows.batch * windows.outer * windows.points * Max<int64_t>(each, 2 * kCacheLine);
-}
-
 SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   const Windows& windows = args.windows;
   const int64_t n = windows.grid[0], rows = windows.batch * windows.outer;
   const int64_t grid_bytes = ResultExtent(args).bytes, traffic = WindowTraffic(windows, args.dtype);
-  threads = UsefulThreads(traffic + (args.grid == args.result ? 0 : grid_bytes), threads);
+  threads = UsefulThreads(Traffic(args), threads);
   // Crowded points should still fall in several slabs for each thread. But each slab reads its own
   // points from all over their arrays, which for small windows costs more than the grid's misses.
   const int64_t most_bytes = windows.weighted ? 8 * kCacheBytes : kCacheBytes;
@@ -183,6 +240,7 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   const int64_t size = Max<int64_t>(windows.size[0], 1);
   const int64_t window_bytes =
       Geometry(windows).block * windows.channels * ElementBytes(args.dtype);
+  if (windows.rank == 1) height = Max(height, Min(16 * size, CeilDiv(n * rows, threads)));
   height = Max(height, Max(size / 8, 2 * size / CeilDiv(window_bytes + 1, kLeastWindowShareBytes)));
   int bits = 0;
   while ((int64_t{2} << bits) <= height || (height >= n && (int64_t{1} << bits) < n)) ++bits;
@@ -202,7 +260,12 @@ bool HasFewTerms(const ScatterArgs& args) {
   if (is_extreme && is_narrow && shape.m <= shape.n / 2 && bytes < kSerialBytes) return true;
   // Half-precision arithmetic is rounded once, so it cannot be kept in the result between terms.
   const bool is_wider = IsHalf(args.dtype) && !is_extreme && !KeepsLast(args.op);
-  if (shape.m >= kRun || (is_wider && shape.m > 1)) return false;
+  if (is_wider && shape.m > 1) return false;
+  if (shape.m >= kRun) {
+    const bool is_small = Rows(shape) * shape.m <= kMostFewTerms && bytes < kSerialBytes &&
+                          ExtentsOf(args).updates.bytes <= kSmallCallBytes;
+    return is_small && (is_extreme || KeepsLast(args.op) || !MayFillRun(args));
+  }
   // With one large row of outer, the other paths can share the copy of the operand between threads.
   return bytes <= kSmallCallBytes || bytes <= kFewBytesForEachRow * Rows(shape);
 }
@@ -229,8 +292,9 @@ ScatterPath ChooseScatterPath(const ScatterArgs& args, const ScatterSplit& split
   return IsSparse(part.bins, shape.m) ? ScatterPath::kSparse : ScatterPath::kEveryBin;
 }
 
-GatherSplit SplitGather(const Shape& shape, int64_t row_bytes, int64_t threads) {
-  const int64_t bytes = Rows(shape) * shape.m * CostOfRow(row_bytes, shape.n);
+GatherSplit SplitGather(const GatherArgs& args, int64_t threads) {
+  const Shape& shape = args.shape;
+  const int64_t bytes = Traffic(args), row_bytes = shape.inner * args.element_bytes;
   threads = UsefulThreads(bytes, threads);
   // Spare tasks make up for a thread that starts late.
   const int64_t tasks = threads == 1 ? 1 : Clamp(bytes / kTaskBytes, 4 * threads);
@@ -246,9 +310,7 @@ GatherSplit SplitGather(const Shape& shape, int64_t row_bytes, int64_t threads) 
 ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t index_stride) {
   const Shape& shape = args.shape;
   const int64_t row_bytes = shape.inner * ElementBytes(args.dtype);
-  const int64_t update_cost = shape.m * CostOfRow(row_bytes, shape.n);
-  const int64_t copy_cost = args.operand == args.result ? 0 : shape.n * row_bytes;
-  threads = UsefulThreads(Rows(shape) * (update_cost + copy_cost), threads);
+  threads = UsefulThreads(Traffic(args), threads);
 
   ScatterSplit split;
   split.group = GroupSize(shape, row_bytes);
@@ -277,7 +339,8 @@ ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t inde
   while (shares % chunks) --chunks;
   if (chunks * shape.n < shares) chunks = most_chunks;
   const int64_t parts = CeilDiv(shares, chunks);
-  const bool sampled = shares > 1 && parts > 1 && update_cost > copy_cost / 4 && shape.m > 0;
+  const bool sampled =
+      shares > 1 && parts > 1 && CostOfUpdates(args) > CostOfCopy(args) / 4 && shape.m > 0;
   split.parts = CutBins(args, parts, chunks,
                         SortedSample(args, index_stride, sampled ? parts * kSamplesPerPart : 0));
   return split;

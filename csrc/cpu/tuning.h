@@ -12,7 +12,7 @@ inline constexpr int kCacheLine = 64;
 inline constexpr int64_t kCacheBytes = 512 << 10;   // What a core can count on keeping near.
 inline constexpr int64_t kHugePageBytes = 4 << 20;  // Arrays from this size get huge pages.
 inline constexpr int64_t kTaskBytes = 64 << 10;     // The least traffic worth a task.
-inline constexpr int64_t kSerialBytes = 512 << 10;  // Less than this does not wake the pool.
+inline constexpr int64_t kSerialBytes = 1 << 20;    // Less than this does not wake the pool.
 inline constexpr int kTermsAtOnce = 2048;           // Indices resolved at a time.
 inline constexpr int64_t kStagingBytes = 8 << 10;   // Updates rearranged at a time.
 inline constexpr int64_t kPrefetchRowBytes = 1024;
@@ -20,6 +20,7 @@ inline constexpr int64_t kStreamAheadBytes = 2048;
 inline constexpr int64_t kRowsAheadBytes = 4096;  // For loops that prefetch a line at a time.
 inline constexpr int kLongStretch = 12;  // Equal indices in a row that are summed in registers.
 inline constexpr int kMaxGroup = 16;
+inline constexpr int64_t kSlotsForEachPosition = 4;  // In the hash table.
 
 // How many rows ahead to prefetch, when rows are picked at random from beyond the cache.
 constexpr int PrefetchDistance(int64_t row_bytes) {
@@ -39,6 +40,12 @@ inline constexpr int kPiecesPerChunk = 2;
 inline constexpr int64_t kCoveringUpdates = 16;
 
 constexpr bool IsBeyondCache(int64_t bytes) { return bytes > 2 * kCacheBytes; }
+
+// Whether a thread sums its share of a result in memory of its own. In the result, the cache lines
+// at the ends of a small share would pass between threads all the time.
+constexpr bool SumsApart(int64_t share_bytes, int64_t term_bytes) {
+  return share_bytes <= kCacheBytes / 8 && term_bytes >= 8 * share_bytes;
+}
 
 // Whether so many one-byte counters need prefetching, beside the runs that they count.
 constexpr bool CountersAreFar(int64_t counters) { return counters > kCacheBytes / 4; }
@@ -69,6 +76,16 @@ ExtremeSplit SplitExtreme(const ReduceArgs& args, int64_t threads);
 int64_t BytesMoved(const GatherArgs& args);
 int64_t BytesMoved(const ScatterArgs& args);
 
+// What a call costs, as the bytes that could be moved in that time.
+int64_t Traffic(const GatherArgs& args);
+int64_t Traffic(const ScatterArgs& args);
+int64_t Traffic(const ReduceArgs& args);
+int64_t Traffic(const SparseMatmulArgs& args);
+int64_t Traffic(const SampledDotArgs& args);
+int64_t Traffic(const ReadWindowsArgs& args);
+int64_t Traffic(const AddWindowsArgs& args);
+int64_t Traffic(const WeightGradientArgs& args);
+
 int64_t TasksOverRows(int64_t rows, int64_t bytes_moved, int64_t threads);
 
 enum class GatherPath {
@@ -88,7 +105,7 @@ constexpr int64_t TablesTogether(int64_t table_bytes) {
 struct GatherSplit {
   int64_t row_tiles, position_tiles, byte_tiles;
 };
-GatherSplit SplitGather(const Shape& shape, int64_t row_bytes, int64_t threads);
+GatherSplit SplitGather(const GatherArgs& args, int64_t threads);
 
 // A part is a range of bins. Its updates are taken in `chunks` consecutive stretches of m.
 struct Part {
@@ -106,14 +123,14 @@ struct ScatterSplit {
 ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t index_stride = 1);
 
 enum class ScatterPath {
-  kFewTerms,    // Each row of outer has few positions, which are combined one by one.
+  kFewTerms,    // No run fills, and the terms are so few that they are combined one by one.
   kEveryBin,    // Each bin has an open run and a counter.
   kSparse,      // No work is spent on the bins that the terms miss.
   kByBin,       // The positions are sorted, and each row of the result is written once.
   kFromTheEnd,  // A `set` finds the last update of each bin, and reads no other.
   kChunks,      // As kEveryBin, with the positions shared between threads.
 };
-// Whether the path is kFewTerms, which needs no split.
+// Whether the path is kFewTerms, which needs no split. It may look at the indices.
 bool HasFewTerms(const ScatterArgs& args);
 // Chooses among the others. `can_sum_by_bin` says whether there is such a loop for the operation
 // and dtype.
@@ -148,8 +165,6 @@ int64_t EntrySortTiles(const ProductShape& shape, int64_t threads);
 inline constexpr int kPointsAhead = 16;              // How far windows prefetch.
 inline constexpr int64_t kSmallPatchBytes = 256;     // Up to this, a patch is prefetched whole.
 inline constexpr int64_t kLeastCellsToSurvey = 128;  // In a window, to try to do without counters.
-
-int64_t WindowTraffic(const Windows& windows, DType dtype);
 
 // Each row of outer has `slabs` of 2^height_bits cells along the first axis. The points are sorted
 // in `point_ranges` for each batch, and then the slabs are shared between `tasks`.

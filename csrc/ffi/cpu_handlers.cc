@@ -5,6 +5,7 @@
 #include "csrc/cpu/at_once.h"
 #include "csrc/cpu/first_positions.h"
 #include "csrc/cpu/job.h"
+#include "csrc/cpu/merge.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
 
@@ -36,7 +37,8 @@ namespace {
 template <class Args>
 Outcome StartCall(cpu::Job (*make_job)(const Args&, int64_t), ffi::ThreadPool& threads,
                   ffi::Error decoded, const Args& args) {
-  if (decoded.failure() || cpu::DoAtOnce(args)) return decoded;
+  if (decoded.failure()) return decoded;
+  if (const auto status = cpu::DoAtOnce(make_job, args)) return AsError(*status);
   ffi::Promise promise;
   ffi::Future future(promise);
   const cpu::Pool pool{threads.num_threads(),
@@ -61,6 +63,17 @@ Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer 
   ScatterArgs args;
   cuda::Plan unused;
   return StartCall(cpu::ScatterJob, threads,
+                   DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
+}
+
+Outcome Merge(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
+              ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
+  cpu::MergeArgs args;
+  cuda::Plan unused;
+  AttributeReader reader{attributes};
+  args.bins = reader.Get<int64_t>("bins");
+  if (reader.error.failure()) return reader.error;
+  return StartCall(cpu::MergeJob, threads,
                    DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
 }
 
@@ -116,6 +129,7 @@ auto BindCall() {
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatter, Scatter, BindCall());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuMerge, Merge, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     JaxextCpuReduce, Reduce,
     BindOneArray().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>());

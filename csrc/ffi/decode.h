@@ -8,6 +8,7 @@
 //   gather   (operand, indices) -> result
 //   scatter  (updates, indices, [operand], [plan bins, plan positions]) -> result, [workspace]
 //   reduce   (values) -> result, [workspace]; `span` axes from `axis` on are reduced
+//   merge    (updates, indices) -> sums, as csrc/cpu/merge.h describes; only on a CPU
 //   first_positions  (bins) -> firsts, [workspace]
 //
 // With the attribute `ballast`, a call on a CPU ends with one more input, which is never read.

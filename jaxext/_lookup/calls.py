@@ -60,10 +60,16 @@ def scatter(
     )
 
 
-def first_positions(ctx: Context, bins: ir.Value, backend: str) -> list[ir.Value]:
+def merge(ctx: Context, *values: ir.Value, indexing: Indexing, n: int) -> list[ir.Value]:
+    attributes = _attributes(indexing, indexing.mode.write)
+    attributes |= {"op": np.int32(Op.ADD), "sorted": False, "unique": False, "bins": np.int64(n)}
+    return [emit("cpu", "merge", ctx, list(map(Typed, values, ctx.avals_in)), attributes)]
+
+
+def first_positions(ctx: Context, bins: ir.Value) -> list[ir.Value]:
     (aval,) = ctx.avals_in
     workspace = kernels.first_positions_workspace(aval.size)
-    return [emit(backend, "first_positions", ctx, [Typed(bins, aval)], {}, workspace=workspace)]
+    return [emit("cuda", "first_positions", ctx, [Typed(bins, aval)], {}, workspace=workspace)]
 
 
 def _attributes(indexing: Indexing, rule: IndexRule) -> Attributes:

@@ -28,40 +28,44 @@ from jaxext._lookup.scatter import scatter
 from jaxext._lowering.values import Context, apply
 from jaxext._types import Params
 
-_BYTES_FOR_A_SEARCH = 64  # Looking for one duplicate costs as much as adding this many bytes.
+_BYTES_FOR_A_SEARCH = 16  # Looking for one duplicate costs as much as adding this many bytes.
 
-# Only lowering rules use it, so it needs no other rule.
-_first_positions_p = Primitive("jaxext_first_positions")
-_first_positions_p.def_abstract_eval(lambda bins, backend: bins)
-mlir.register_lowering(_first_positions_p, calls.first_positions, cacheable=False)
+# Only lowering rules use these, so they need no other rule.
+_merge_p, _first_positions_p = Primitive("jaxext_merge"), Primitive("jaxext_first_positions")
+for _primitive, _rule in [(_merge_p, calls.merge), (_first_positions_p, calls.first_positions)]:
+    _primitive.def_abstract_eval(lambda first, *_, **params: first)
+    mlir.register_lowering(_primitive, _rule, cacheable=False)
 
 
-def is_sparse(n: int, m: int, bytes_in_bin: int) -> bool:
-    """Whether merging `m` updates costs less than writing and adding `n` bins."""
-    if any(map(jax.export.is_symbolic_dim, (n, m, bytes_in_bin))) or not bytes_in_bin:
+def is_sparse(n: int, m: int, bytes_in_bin: int, margin: int = 4) -> bool:
+    """Whether writing and adding `n` bins costs `margin` times as much as merging `m` updates."""
+    if any(map(jax.export.is_symbolic_dim, (n, m, bytes_in_bin))):
         return False
-    return m > 0 and m * (4 * bytes_in_bin + _BYTES_FOR_A_SEARCH) <= n * bytes_in_bin and n < 2**31
+    return 0 < margin * m * (bytes_in_bin + _BYTES_FOR_A_SEARCH) <= n * bytes_in_bin and n < 2**31
 
 
-def merge(backend: str, updates: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, jax.Array]:
-    """Makes each bin's first update its sum, and the others +0. Also gives the bins of the sums."""
+def merge(backend: str, updates: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, Lookup]:
+    """Makes each bin's first update its sum, and the others +0. Also gives where to add them."""
     indices, indexing, _ = lookup
     rank, positions = indexing.batch_rank, indices.shape[indexing.batch_rank :]
+    if backend == "cpu":
+        among_positions = Indexing(indexing.axis, indexing.mode, rank, span=len(positions))
+        return _merge_p.bind(updates, indices, indexing=among_positions, n=n), lookup
+    # On CUDA, distinct bins spare the scatter that follows a sort.
     bins = indexing.mode.write.bins(indices, n, jnp).astype(np.uint32)
     bins = bins.reshape(-1, math.prod(positions))
-    firsts = _first_positions_p.bind(bins, backend=backend)
+    firsts = _first_positions_p.bind(bins)
     among_positions = Indexing(indexing.axis, DROP, rank, span=len(positions))
     sums = bin_sum(updates, Lookup(firsts.reshape(indices.shape), among_positions), positions)
     is_first = firsts == lax.broadcasted_iota(np.uint32, bins.shape, 1)
-    return sums, jnp.where(is_first, bins, np.uint32(n)).reshape(indices.shape)
+    bins = jnp.where(is_first, bins, np.uint32(n)).reshape(indices.shape)
+    return sums, Lookup(bins, Indexing(indexing.axis, DROP, rank, unique=True, span=indexing.span))
 
 
 def _add_merged(backend: str, params: Params, *arrays: jax.Array) -> jax.Array:
     (total, updates), lookup, _ = ADD_SUMS.unpack(arrays, params)
-    indexing = lookup.indexing
-    sums, bins = merge(backend, updates, lookup, math.prod(indexing.n_of(total.shape)))
-    distinct = Indexing(indexing.axis, DROP, indexing.batch_rank, unique=True, span=indexing.span)
-    return scatter(Op.ADD, total, sums, Lookup(bins, distinct))
+    n = math.prod(lookup.indexing.n_of(total.shape))
+    return scatter(Op.ADD, total, *merge(backend, updates, lookup, n))
 
 
 def _add_dense(total: jax.Array, updates: jax.Array, lookup: Lookup) -> jax.Array:

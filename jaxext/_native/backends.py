@@ -28,6 +28,7 @@ _CALLS = (
     "add_windows",
     "weight_gradient",
 )
+_CALLS_OF = {"cpu": (*_CALLS, "merge"), "cuda": _CALLS}
 
 
 def target(backend: str, call: str) -> str:
@@ -36,7 +37,7 @@ def target(backend: str, call: str) -> str:
 
 
 def every_target() -> list[str]:
-    return [target(backend, call) for backend in ("cpu", "cuda") for call in _CALLS]
+    return [target(backend, call) for backend, calls in _CALLS_OF.items() for call in calls]
 
 
 def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
@@ -75,13 +76,13 @@ def _load_cuda() -> tuple[ctypes.CDLL | None, str | None]:
         return None, f"the CUDA library did not load ({error}). Reinstall jaxext on this machine"
 
 
-for _call in _CALLS:
+for _call in _CALLS_OF["cpu"]:
     jax.ffi.register_ffi_target(target("cpu", _call), getattr(kernels, _call), platform="cpu")
 
 cuda_library, cuda_problem = _load_cuda()
 
 # Tests name a library that runs the CUDA back end with no GPU. It then serves the CPU platform.
-_path = os.environ.get("JAXEXT_EMULATOR")
+_path = os.environ.get("JAXEXT_HOST_LAUNCHER")
 emulator = _register_cuda_handlers(Path(_path).absolute(), "cpu") if _path else None
 
 

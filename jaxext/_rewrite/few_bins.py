@@ -22,7 +22,7 @@ from jaxext._lookup import running_totals
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lowering.values import apply, is_all_zeros
 from jaxext._native import backends
-from jaxext._rewrite.site import Results, Site
+from jaxext._rewrite.site import Results, Site, lowered_sites
 from jaxext._rewrite.small_scatters import FEW_VALUES, may_be_folded
 from jaxext._translate.equation import Equation, inverse
 
@@ -37,17 +37,15 @@ def _is_plain_sum(site: Site) -> bool:
     sizes = equation.values.size, equation.operand.size
     is_fixed = all(isinstance(size, int) and size > 0 for size in sizes)
     is_alone = site.gathers == "auto" and not _compat.lowering.spans_devices(site.ctx)
-    return is_fixed and is_alone and may_be_folded(equation) and not equation.form.span_windows
+    return is_fixed and is_alone and may_be_folded(equation)
 
 
 def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
     """On a CPU, a small loop with no call in it is compiled as one kernel."""
     equation = site.equation
-    if (
-        site.platform != "cpu"
-        or not _is_plain_sum(site)
-        or equation.output.sharding.mesh.explicit_axes
-    ):
+    if site.platform != "cpu" or not _is_plain_sum(site):
+        return None
+    if equation.form.span_windows or equation.output.sharding.mesh.explicit_axes:
         return None
     if equation.values.size > FEW_VALUES or equation.form.starts_per_batch > _MOST_COMPARED:
         return None
@@ -69,14 +67,16 @@ def match_mergeable(site: Site) -> bool:
     return can_place and _is_plain_sum(site) and is_all_zeros(site.ctx, site.values[0])
 
 
-def why_not_merged(site: Site, _: object = None) -> str:
+def why_not_merged(site: Site, _: object = None, margin: int = 8) -> str:
+    """Merging is wasted if no total follows, so by default it must cost next to nothing."""
     form, itemsize = site.equation.form, site.equation.output.dtype.itemsize
     in_bin = math.prod(form.shape[axis] for axis in [*form.outer, *form.inner])
-    is_sparse = running_totals.is_sparse(form.n, form.starts_per_batch, in_bin * itemsize)
+    m = form.starts_per_batch * math.prod(form.size)
+    is_sparse = running_totals.is_sparse(form.n, m, in_bin * itemsize, margin)
     return "" if is_sparse else "it touches many of its bins"
 
 
-def merge_then_place(site: Site, _: object) -> Results:
+def merge_then_place(site: Site, _: object = None) -> Results:
     form, backend = site.equation.form, backends.backend_for(site.platform)
 
     def merge(indices: jax.Array, updates: jax.Array) -> jax.Array:
@@ -86,6 +86,25 @@ def merge_then_place(site: Site, _: object) -> Results:
 
     merged = apply(site.ctx.replace(avals_out=site.ctx.avals_in[2:]), merge, site.inputs[1:])
     return site.by_xla(*site.values[:2], merged)
+
+
+def match_added(site: Site) -> tuple[int, Site] | None:
+    """An operand of an addition that is worth merging now that a total does follow."""
+    sites = lowered_sites(site.ctx) if site.platform == "cpu" else {}
+    for number, value in enumerate(site.values):
+        sum_ = sites.get(value)
+        if sum_ and sum_.primitive is lax.scatter_add_p and match_mergeable(sum_):
+            is_merged = match_few_terms(sum_) or not why_not_merged(sum_)
+            if not is_merged and not why_not_merged(sum_, margin=1):
+                return number, sum_
+    return None
+
+
+def merge_then_add(site: Site, found: tuple[int, Site]) -> Results:
+    number, scatter = found
+    values = list(site.values)
+    (values[number],) = merge_then_place(scatter)
+    return site.by_xla(*values)
 
 
 def _add_merged(

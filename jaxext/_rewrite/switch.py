@@ -3,6 +3,7 @@
 It replaces their lowering rules, so it acts after differentiation and batching.
 """
 
+import atexit
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
@@ -134,6 +135,10 @@ def _replace_rules_if(wanted: bool) -> None:
                 )
             replaced.enter_context(_compat.rewriting.exportable(backends.every_target()))
             _replaced = replaced.pop_all()
+
+
+# Left to the garbage collector, it would happen after the modules that it needs are gone.
+atexit.register(_replace_rules_if, False)
 
 
 def _lower(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from jax import lax
 from jax.extend.core import Primitive
+from jax.extend.core.primitives import add_jaxvals_p
 
 from jaxext._lowering.records import NO_KERNELS, recording
 from jaxext._lowering.values import CONSTRAINT, apply, origin
@@ -70,6 +71,10 @@ def rules() -> list[RewriteRule]:
             objection=small_scatters.objection,
         ),
         RewriteRule("run by our kernels", both, lambda s: True, _by_kernels, "jaxext", ""),
+        RewriteRule(
+            "merged", [lax.add_p, add_jaxvals_p], few_bins.match_added, few_bins.merge_then_add,
+            "jaxext", "merged: XLA adds each bin's sum to a total", operation="scatter-add",
+        ),
         RewriteRule(
             "fused", [sparse.bcoo_dot_general_p, sparse.bcsr_dot_general_p],
             lambda s: s.gathers and s.has_kernels, sparse_arrays.lower, "jaxext",

@@ -32,8 +32,8 @@ _OPS = {
     lax.scatter_max_p: Op.MAX,
 }
 GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
-# A CPU adds many windows of fewer cells up to four times as fast with an index for each cell.
-_SMALL_WINDOW, _MANY_VALUES = 16, 1 << 15
+# A CPU adds windows of fewer cells up to four times as fast with an index for each cell.
+_SMALL_WINDOW = 16
 _MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
 
 
@@ -90,6 +90,9 @@ class Equation:
         takes_windows = not numbered and self._takes_windows(platform)
 
         def lookup(indices: jax.Array) -> Lookup:
+            if platform == "cpu" and indices.shape[-1] > 1:
+                # Fused with the steps before it, joining the columns would wake XLA's threads.
+                indices = lax.optimization_barrier(indices)
             indices, shape = at_least_32_bits(indices), (*indices.shape[:-1], 1)
             columns = [lax.broadcasted_iota(indices.dtype, shape, axis) for axis in numbered]
             return form.lookup(jnp.concatenate([indices, *columns], -1), mode)
@@ -135,9 +138,8 @@ class Equation:
             return False
         if any(map(jax.export.is_symbolic_dim, (values, cells))):
             return True
-        if platform == "cpu" and not self.is_gather and values > _MANY_VALUES:
-            if math.prod(self.form.size) < _SMALL_WINDOW:
-                return False
+        if platform == "cpu" and not self.is_gather and math.prod(self.form.size) < _SMALL_WINDOW:
+            return False
         # On a GPU, adding windows takes a thread for each cell of every tile that they touch.
         return 64 * values >= cells
 

@@ -121,8 +121,8 @@ class Form:
                 *indices.shape[: len(self.index_shape) - 1],
                 *(self.sizes[axis] for axis in self.span_windows),
             )
-            flat = self._flatten(starts, grid, mode.write.out_of_range == OutOfRange.DROP)
             clamps = mode.read.out_of_range == OutOfRange.CLIP
+            flat = self._flatten(starts, grid, clamps, mode.write.out_of_range == OutOfRange.DROP)
             mode = Mode(mode.read._replace(wrap_negative=clamps), mode.write)
         whole_axes = tuple(
             (self.span.index(axis), number - len(self.span_windows))
@@ -133,11 +133,11 @@ class Form:
         return Lookup(flat, Indexing(axis, mode, rank, span=len(self.span), whole_axes=whole_axes))
 
     def _flatten(
-        self, starts: dict[int, jax.Array], grid: tuple[int, ...], marks_outside: bool
+        self, starts: dict[int, jax.Array], grid: tuple[int, ...], clamps: bool, marks_outside: bool
     ) -> jax.Array:
-        """One index for each cell of each slice, with each axis clamped to fit.
+        """One index for each cell of each slice, with each axis clamped to fit if it `clamps`.
 
-        If `marks_outside`, a slice that had to be clamped gets its indices less n. A rule that
+        If `marks_outside`, a slice that does not fit gets negative indices. A rule that
         wraps negative indices then finds the clamped cells, and one that does not drops them.
         """
         dtype = np.dtype(np.int32 if self.fits_int32() else np.int64)
@@ -145,8 +145,9 @@ class Form:
         clamped = {}
         for axis, start in starts.items():
             start = start.astype(dtype) if start.dtype.itemsize < dtype.itemsize else start
-            clamped[axis] = jnp.clip(start, 0, self.shape[axis] - self.sizes.get(axis, 1))
-            outside |= clamped[axis] != start
+            last = self.shape[axis] - self.sizes.get(axis, 1)
+            clamped[axis] = jnp.clip(start, 0, last) if clamps else start
+            outside |= start.astype(f"u{start.dtype.itemsize}") >= last + 1
         for axis in reversed(self.span):
             if axis in clamped:
                 flat += clamped[axis].astype(dtype) * stride
@@ -154,7 +155,7 @@ class Form:
                 along = len(grid) - len(self.span_windows) + self.span_windows.index(axis)
                 flat += lax.broadcasted_iota(dtype, grid, along) * stride
             stride *= self.shape[axis]
-        return jnp.where(outside, flat - self.n, flat) if marks_outside else flat
+        return jnp.where(outside, flat - self.n if clamps else -1, flat) if marks_outside else flat
 
     @property
     def size(self) -> list[int]:

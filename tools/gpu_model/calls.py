@@ -38,7 +38,7 @@ def chosen(names: Sequence[str]) -> list[Workload]:
 @functools.cache
 def _registers() -> dict[str, int]:
     """Bazel keeps ptxas's reports beside the runner that it built."""
-    logs = Path(os.environ["JAXEXT_EMULATOR"]).parents[2].glob("csrc/cuda_objects/*.log")
+    logs = Path(os.environ["JAXEXT_HOST_LAUNCHER"]).parents[2].glob("csrc/cuda_objects/*.log")
     return runner.registers_in("".join(log.read_text() for log in logs))
 
 

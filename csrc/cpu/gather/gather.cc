@@ -184,7 +184,7 @@ Job GatherJob(const GatherArgs& args, int64_t threads) {
   AdviseHugePages(args.result, result_bytes);
   if (ChooseGatherPath(args) == GatherPath::kFewRows)
     return JobOverRows(GatherFewRows, args, threads);
-  const GatherSplit split = SplitGather(args.shape, row_bytes, threads);
+  const GatherSplit split = SplitGather(args, threads);
   return {{split.row_tiles * split.position_tiles * split.byte_tiles,
            [args, split](int64_t tile) { GatherTile(args, split, tile); }}};
 }

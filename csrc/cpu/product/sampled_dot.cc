@@ -134,8 +134,7 @@ Job SampledDotJob(const SampledDotArgs& args, int64_t threads) {
     return ZerosJob(args.result, result_bytes);
   }
   AdviseHugePages(args.result, result_bytes);
-  const int64_t tasks =
-      EvenTasks(entries * 2 * Max<int64_t>(RowBytes(shape, args.dtype), 8), threads);
+  const int64_t tasks = EvenTasks(Traffic(args), threads);
   return {{tasks, [=](int64_t task) {
              DotEntries(args, TileStart(entries, tasks, task), TileStart(entries, tasks, task + 1));
            }}};

@@ -88,11 +88,7 @@ class Products : public TermSource {
 
 Job ScatterProducts(const SparseMatmulArgs& args, int64_t threads) {
   const auto source = std::make_shared<Products>(args);
-  Job job = ScatterJobFrom(*source, AsScatter(args), threads);
-  for (Stage& stage : job) {
-    stage.work = [source, work = std::move(stage.work)](int64_t task) { work(task); };
-  }
-  return job;
+  return Keeping(source, ScatterJobFrom(*source, AsScatter(args), threads));
 }
 
 }  // namespace jaxext::cpu

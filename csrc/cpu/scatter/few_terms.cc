@@ -1,4 +1,4 @@
-// So few positions that no run can fill, or an operation that has no runs. The order is then a
+// A few terms that fill no run, or an operation that has no runs. The order is then a
 // plain loop, with nothing to set up.
 #include "csrc/cpu/scatter/few_terms.h"
 
@@ -9,7 +9,8 @@ namespace jaxext::cpu {
 namespace {
 
 template <class Combiner>
-void CombineRows(Combiner combiner, const ScatterArgs& args, int64_t first_row, int64_t end_row) {
+[[gnu::flatten]] void CombineRows(Combiner combiner, const ScatterArgs& args, int64_t first_row,
+                                  int64_t end_row) {
   using Value = typename Combiner::Value;
   const int64_t n = args.shape.n, m = args.shape.m;
   const int64_t width = args.shape.inner * ElementBytes(args.dtype) / sizeof(Value);
@@ -23,17 +24,24 @@ void CombineRows(Combiner combiner, const ScatterArgs& args, int64_t first_row, 
     const int64_t at = begin * n * width, bytes = (end - begin) * n * width * sizeof(Value);
     if (!operand) std::memset(result + at, 0, bytes);
     if (operand && operand != result) std::memcpy(result + at, operand + at, bytes);
-    ForEachIndex(args.shape, args.indices, begin, end, [=](int64_t row, int64_t j, int64_t bin) {
-      if (bin < 0) return;
-      Value* __restrict sums = result + (row * n + bin) * width;
-      const Value* __restrict terms = updates + (row * m + j) * width;
-      auto add = [&](int64_t k) {
-        sums[k] =
-            combiner.Narrow(Combiner::Combine(combiner.Widen(sums[k]), combiner.Widen(terms[k])));
-      };
-      if (width == 1) return add(0);
-      for (int64_t k = 0; k < width; ++k) add(k);
-    });
+    auto with_width = [&](auto width) {
+      ForEachIndex(args.shape, args.indices, begin, end, [=](int64_t row, int64_t j, int64_t bin) {
+        if (bin < 0) return;
+        Value* __restrict sums = result + (row * n + bin) * width;
+        const Value* __restrict terms = updates + (row * m + j) * width;
+        for (int64_t k = 0; k < width; ++k) {
+          sums[k] =
+              combiner.Narrow(Combiner::Combine(combiner.Widen(sums[k]), combiner.Widen(terms[k])));
+        }
+      });
+    };
+    if constexpr (kIsRealSum<Combiner>) {
+      if (width == 2) {  // As one complex value is.
+        with_width(std::integral_constant<int, 2>{});
+        continue;
+      }
+    }
+    width == 1 ? with_width(std::integral_constant<int, 1>{}) : with_width(width);
   }
 }
 

@@ -46,12 +46,16 @@ ResultRuns::ResultRuns(Task& task, const Lane& lane, const OpenBins& bins)
       bins_(bins),
       packed_(task.staging.packed) {
   const RowLoops& loops = *lane.loops;
-  if (!bins.picked && result_.group == 1 && !loops.widen) {
+  const bool is_share = task.part.bins < task.shape().n;
+  const bool may_be_result =
+      !bins.picked &&
+      !(is_share && SumsApart(bins.count * runs.row_bytes, task.shape().m * runs.row_bytes));
+  if (may_be_result && result_.group == 1 && !loops.widen) {
     runs.open = result_.data;
     runs.stride = result_.stride;
     return;
   }
-  const bool in_place = !bins.picked && result_.IsPacked() && loops.acc_bytes == loops.value_bytes;
+  const bool in_place = may_be_result && result_.IsPacked() && loops.acc_bytes == loops.value_bytes;
   runs.open = in_place ? result_.data : task.open.Reserve(bins.count * runs.row_bytes);
   if (!loops.widen) {
     Pack(result_, bins.picked, bins.count, runs.open);

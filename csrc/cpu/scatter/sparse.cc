@@ -3,24 +3,13 @@
 // If no run can fill, the bins are summed in place and share a few counters. Otherwise, and where
 // rows must be converted or interleaved, the bins that are touched get new, consecutive numbers.
 #include <optional>
+#include <utility>
 
-#include "csrc/cpu/bin_table.h"
+#include "csrc/cpu/first_positions.h"
 #include "csrc/cpu/scatter/result_runs.h"
 
 namespace jaxext::cpu {
 namespace {
-
-// Numbers the bins in order of first appearance.
-struct TouchedBins {
-  uint32_t Number(uint32_t bin) {
-    const uint32_t number = table.FirstPlace(bins.data(), bin, bins.size());
-    if (number == bins.size()) bins.push_back(bin);
-    return number;
-  }
-
-  BinTable table;
-  std::vector<uint32_t> bins;
-};
 
 template <class Visit>
 void ForBins(Task& task, int64_t batch, Visit visit) {
@@ -42,31 +31,37 @@ std::optional<OpenBins> SharingCounters(Task& task, const Lane& lane) {
   return OpenBins{task.part.bins, nullptr, counters, mask};
 }
 
-OpenBins Renumbered(Task& task, int64_t batch, TouchedBins& touched) {
-  int64_t count = 0;
-  task.ForTerms(batch, 0, task.shape().m, [&](Terms terms, int64_t) { count += terms.count; });
-  touched.table.Reset(2 * count);
-  touched.bins.clear();
-  ForBins(task, batch, [&](uint32_t bin) { touched.Number(bin); });
-  return {static_cast<int64_t>(touched.bins.size()), touched.bins.data()};
+// Numbers the bins in order of first appearance. `numbers` gets each term's, and `touched` the
+// bins.
+OpenBins Renumbered(Task& task, int64_t batch, std::vector<uint32_t>& touched,
+                    std::vector<uint32_t>& numbers) {
+  touched.clear();
+  ForBins(task, batch, [&](uint32_t bin) { touched.push_back(bin); });
+  numbers.resize(touched.size());
+  FirstPositions(touched.data(), 1, touched.size(), numbers.data());
+  uint32_t count = 0;
+  for (uint32_t term = 0; term < numbers.size(); ++term) {
+    const uint32_t first = numbers[term];
+    if (first == term) touched[count] = touched[term];
+    numbers[term] = first == term ? count++ : numbers[first];
+  }
+  return {count, touched.data()};
 }
 
 }  // namespace
 
 void SumSparse(Task& task) {
-  TouchedBins touched;
+  std::vector<uint32_t> touched, numbers;
   std::optional<OpenBins> bins;
   task.ForLanes([&](const Lane& lane, bool new_batch) {
     if (new_batch) bins = SharingCounters(task, lane);
-    if (!bins) bins = Renumbered(task, lane.batch, touched);
+    if (!bins) bins = Renumbered(task, lane.batch, touched, numbers);
     Initialise(lane.result, lane.operand, task.part.bins);
     if (bins->count == 0) return;
     ResultRuns sums(task, lane, *bins);
+    const uint32_t* next = numbers.data();
     task.ForTerms(lane.batch, 0, task.shape().m, [&](Terms terms, int64_t first) {
-      if (bins->picked) {
-        for (int i = 0; i < terms.count; ++i) task.resolved.bins[i] = touched.Number(terms.bins[i]);
-        terms.bins = task.resolved.bins;
-      }
+      if (bins->picked) terms.bins = std::exchange(next, next + terms.count);
       task.call.source.AddTo(sums.runs, lane, terms, first, task.staging);
     });
     std::move(sums).Finish();

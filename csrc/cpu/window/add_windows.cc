@@ -56,9 +56,13 @@ void AddSlabs(const AddWindowsArgs& args, const SlabSplit& split, const PointsBy
     }
     const SlabPoints points = sorted.In(batch, number % split.slabs);
     if (points.count == 0 || value_bytes == 0 || geometry.block == 0) continue;
-    if (widens) Widen(args.dtype, wide.Reserve(2 * bytes), result, bytes);
+    const bool is_apart =
+        split.slabs > 1 && SumsApart(bytes, points.count * geometry.block * cell_bytes);
+    char* const open = widens || is_apart ? wide.Reserve(bytes << widens) : result;
+    if (open != result)
+      widens ? Widen(args.dtype, open, result, bytes) : CopyRow(open, result, bytes);
     const bool may_fill = loop.ordered && MayFillRun(geometry, box, points, batch * windows.points);
-    sums.Begin(widens ? wide.data() : result, box.cells(), cell_bytes << widens, may_fill);
+    sums.Begin(open, box.cells(), cell_bytes << widens, may_fill);
     const Slab slab{geometry,
                     box,
                     points,
@@ -69,7 +73,8 @@ void AddSlabs(const AddWindowsArgs& args, const SlabSplit& split, const PointsBy
                     scratch};
     windows.weighted ? Spread(args, slab) : loop.add(slab);
     sums.Finish();
-    if (widens) Narrow(args.dtype, result, wide.data(), bytes);
+    if (open != result)
+      widens ? Narrow(args.dtype, result, open, bytes) : CopyRow(result, open, bytes);
   }
 }
 

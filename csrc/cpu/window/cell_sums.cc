@@ -1,6 +1,7 @@
 #include "csrc/cpu/window/cell_sums.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace jaxext::cpu {
 
@@ -16,19 +17,26 @@ void CellSums::Finish() {
 }
 
 void CellSums::CloseFull(int64_t first, int64_t length) {
-  for (int64_t cell = first; cell < first + length; ++cell) {
-    uint8_t* count = counts_ + cell;
-    char* run = Open(cell);
-    for (size_t number = 0; *count == kRun; ++number) {
-      *count = 0;
-      Level& level = Upper(number);
-      char* const sum = level.sums.data() + cell * cell_bytes_;
-      Add(sum, run, cell_bytes_);
-      Clear(run, cell_bytes_);
-      run = sum, count = &level.counts[cell];
-      ++*count;
+  WithCombiner(op_, dtype_, [&](auto combiner) {
+    using Acc = typename decltype(combiner)::Acc;
+    const int64_t values = cell_bytes_ / sizeof(Acc);
+    uint8_t *full = counts_ + first, *const end = full + length;
+    while ((full = static_cast<uint8_t*>(std::memchr(full, kRun, end - full)))) {
+      const int64_t cell = full - counts_;
+      Acc* run = reinterpret_cast<Acc*>(Open(cell));
+      uint8_t* count = full++;
+      for (size_t number = 0; *count == kRun; ++number) {
+        *count = 0;
+        Level& level = Upper(number);
+        Acc* const sum = reinterpret_cast<Acc*>(level.sums.data()) + cell * values;
+        for (int64_t i = 0; i < values; ++i) {
+          sum[i] = combiner.Combine(sum[i], std::exchange(run[i], combiner.Identity()));
+        }
+        run = sum, count = &level.counts[cell];
+        ++*count;
+      }
     }
-  }
+  });
 }
 
 CellSums::Level& CellSums::Upper(size_t number) {

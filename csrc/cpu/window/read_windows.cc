@@ -44,7 +44,7 @@ Job JobOverPoints(const Args& args, int64_t threads, Work work) {
   if (windows.channels == 0) return ZerosJob(args.result, result_bytes);
   AdviseHugePages(args.result, result_bytes);
   const int64_t points = windows.batch * windows.outer * windows.points;
-  const int64_t tasks = Min(EvenTasks(WindowTraffic(windows, args.dtype), threads), points);
+  const int64_t tasks = Min(EvenTasks(Traffic(args), threads), points);
   return {{tasks, [=](int64_t task) {
              work(args, TileStart(points, tasks, task), TileStart(points, tasks, task + 1));
            }}};
