@@ -31,7 +31,7 @@ def program(x, indices, at=jaxext.at):
 
 
 def running_total(total, indices):
-    """Under `enable()`, this uses the call `first_positions`."""
+    """Under `enable()`, this uses the call `merge` on a CPU, and `first_positions` on CUDA."""
     return total + jax.ops.segment_sum(indices.astype(total.dtype), indices, len(total))
 
 

@@ -5,7 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import EMULATED, MERGING_CALL, assert_bits, calls_in, compiled, lowered, normal, pick, values
+from support import (
+    EMULATED,
+    MERGING_CALL,
+    assert_bits,
+    calls_in,
+    compiled,
+    lowered,
+    normal,
+    pick,
+    values,
+)
 
 import jaxext
 from jaxext._tools import reference
@@ -101,6 +111,25 @@ def test_a_running_total_gets_each_bins_finished_sum(seed):
 
     found = jax.jit(lambda total: program(lambda x: x.at, total))(total)
     assert_bits(found, jax.jit(lambda total: program(jaxext.at, total))(total))
+
+
+@pytest.mark.parametrize("n", [700, 30000])
+@pytest.mark.parametrize("repeats", [3, 100])
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "bfloat16"])
+def test_overlapping_windows_are_merged_cell_by_cell(n, repeats, dtype):
+    random = np.random.default_rng(n)
+    starts = random.permutation([*[5] * repeats, *random.integers(0, 40, 110 - repeats)])
+    cells = (starts[:, None] + np.arange(2)).ravel()
+    total, updates = normal(random, (n, 8), dtype), normal(random, (110, 2, 8), dtype)
+    numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+
+    def program(total, starts, updates):
+        return total + lax.scatter_add(jnp.zeros_like(total), starts[:, None], updates, numbers)
+
+    sums = reference.scatter_rows("add", np.zeros_like(total), cells, updates.reshape(-1, 8))
+    assert_bits(jax.jit(program)(total, starts, updates), total + sums)
+    (entry,) = jaxext.explain_on("cpu", program, total, starts, updates)
+    assert entry.reason.startswith("merged")
 
 
 @on_cpu

@@ -29,9 +29,10 @@ def test_the_stored_program_still_runs(batch):
     assert_same(stored.call(x, INDICES), by_jax(x, INDICES))
 
 
-def test_the_stored_running_total_still_runs():
-    stored, total = load("first_positions"), np.ones(20000, np.float32)
-    assert "jaxext_cpu_first_positions_v1" in stored.mlir_module()
+@pytest.mark.parametrize("call", ["first_positions", "merge"])
+def test_the_stored_running_total_still_runs(call):
+    stored, total = load(call), np.ones(20000, np.float32)
+    assert f"jaxext_cpu_{call}_v1" in stored.mlir_module()
     found = stored.call(*jax.device_put((total, INDICES), jax.devices("cpu")[0]))
     assert_same(found, stored_program.running_total(total, INDICES))
 

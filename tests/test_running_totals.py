@@ -7,7 +7,16 @@ import pytest
 from jax import lax
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
-from support import MERGING_CALL, assert_bits, assert_same, calls_in, lowered, normal, uses_xla_indexing, values
+from support import (
+    MERGING_CALL,
+    assert_bits,
+    assert_same,
+    calls_in,
+    lowered,
+    normal,
+    uses_xla_indexing,
+    values,
+)
 from test_sharding import mesh_of, run
 
 import jaxext

@@ -22,19 +22,19 @@ bool MayFillRun(Repeats repeats) {
 // Most updates are alone in their bin, so all are copied, and then the repeats are moved.
 template <class Real>
 [[gnu::always_inline]] inline void MoveRepeats(const MergeArgs& args, Repeats repeats) {
-    const int64_t width = args.shape.inner * ElementBytes(args.dtype) / sizeof(Real);
-    const int64_t values = args.shape.m * width;
-    for (int64_t row = 0; row < args.shape.outer; ++row) {
-      const Real* __restrict updates = static_cast<const Real*>(args.updates) + row * values;
-      Real* __restrict sums = static_cast<Real*>(args.result) + row * values;
-      for (int64_t i = 0; i < values; ++i) sums[i] = Real{0} + updates[i];
-      for (const auto [position, first] : repeats) {
-        for (int64_t k = 0; k < width; ++k) {
-          sums[first * width + k] += updates[position * width + k];
-          sums[position * width + k] = 0;
-        }
+  const int64_t width = args.shape.inner * ElementBytes(args.dtype) / sizeof(Real);
+  const int64_t values = args.shape.m * width;
+  for (int64_t row = 0; row < args.shape.outer; ++row) {
+    const Real* __restrict updates = static_cast<const Real*>(args.updates) + row * values;
+    Real* __restrict sums = static_cast<Real*>(args.result) + row * values;
+    for (int64_t i = 0; i < values; ++i) sums[i] = Real{0} + updates[i];
+    for (const auto [position, first] : repeats) {
+      for (int64_t k = 0; k < width; ++k) {
+        sums[first * width + k] += updates[position * width + k];
+        sums[position * width + k] = 0;
       }
     }
+  }
 }
 
 struct MergeMemory {
@@ -55,7 +55,8 @@ Job MergeJob(const MergeArgs& args, int64_t threads) {
   if (batch == 1 && (real == DType::kFloat32 || real == DType::kFloat64)) {
     const Repeats repeats = FindRepeats(bins, m, memory->repeats);
     if (!MayFillRun(repeats)) {
-      const auto move = real == DType::kFloat32 ? Dispatch<&MoveRepeats<float>>() : Dispatch<&MoveRepeats<double>>();
+      const auto move = real == DType::kFloat32 ? Dispatch<&MoveRepeats<float>>()
+                                                : Dispatch<&MoveRepeats<double>>();
       return {{1, [=, kept = memory](int64_t) { move(args, repeats); }}};
     }
   }

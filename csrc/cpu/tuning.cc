@@ -215,7 +215,8 @@ ExtremeSplit SplitExtreme(const ReduceArgs& args, int64_t threads) {
 
 UnsortedPath ChooseUnsortedPath(const SparseMatmulArgs& args) {
   const bool is_wide = RowBytes(args.shape, args.dtype) >= 2 * kCacheLine;
-  return is_wide ? UnsortedPath::kSorting : UnsortedPath::kScattering;
+  return is_wide && !HasMostlyEmptyRows(args.shape) ? UnsortedPath::kSorting
+                                                    : UnsortedPath::kScattering;
 }
 
 // Each tile has a counter for each row, so there are no more counters than entries.

@@ -159,6 +159,8 @@ enum class UnsortedPath {
   kScattering,  // Each product is added to its row in memory.
   kSorting,     // Rows are wide enough to repay a sort, after which they are summed in registers.
 };
+// Then a scatter into zeros costs less than visiting each row.
+inline bool HasMostlyEmptyRows(const ProductShape& shape) { return shape.rows / 4 > shape.m; }
 UnsortedPath ChooseUnsortedPath(const SparseMatmulArgs& args);
 int64_t EntrySortTiles(const ProductShape& shape, int64_t threads);
 

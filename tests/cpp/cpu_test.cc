@@ -156,10 +156,10 @@ void Check(const ProductCase& c, std::initializer_list<int64_t> thread_counts) {
     const SparseMatmulArgs args = c.Matmul(result);
     if (!result.empty() && c.shape.m > 0) {
       const bool sorts = cpu::ChooseUnsortedPath(args) == cpu::UnsortedPath::kSorting;
-      ++reached<ProductPath>[args.starts                          ? ProductPath::kCompressed
-                             : cpu::RowsLookSorted(args, threads) ? ProductPath::kFoundSorted
-                             : sorts                              ? ProductPath::kSorting
-                                                                  : ProductPath::kScattering];
+      ++reached<ProductPath>[args.starts                            ? ProductPath::kCompressed
+                             : cpu::PaysToFindStarts(args, threads) ? ProductPath::kFoundSorted
+                             : sorts                                ? ProductPath::kSorting
+                                                                    : ProductPath::kScattering];
     }
     Status status = cpu::SparseMatmul(args, TestPool(threads).pool);
     Expect(status.ok() && SameBits(args.dtype, result, product), "sparse_matmul: " + what);

@@ -15,6 +15,8 @@ def test_the_gradient_of_the_main_example_has_the_bits_of_the_cpu(tmp_path):
     """
     on_cuda, on_cpu = tmp_path / "cuda.npy", tmp_path / "cpu.npy"
     assert "CUDA kernels" in run_script(script, ROOT / "examples", on_cuda).stdout
-    done = run_script(script, ROOT / "examples", on_cpu, JAXEXT_HOST_LAUNCHER="", JAX_PLATFORMS="cpu")
+    done = run_script(
+        script, ROOT / "examples", on_cpu, JAXEXT_HOST_LAUNCHER="", JAX_PLATFORMS="cpu"
+    )
     assert "CPU kernels" in done.stdout and np.load(on_cpu).dtype == np.complex128
     assert_bits(np.load(on_cuda), np.load(on_cpu))

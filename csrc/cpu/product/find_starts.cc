@@ -54,7 +54,8 @@ bool FindTile(const SparseMatmulArgs& args, int64_t batch, int64_t begin, int64_
 
 }  // namespace
 
-bool RowsLookSorted(const SparseMatmulArgs& args, int64_t threads) {
+bool PaysToFindStarts(const SparseMatmulArgs& args, int64_t threads) {
+  if (HasMostlyEmptyRows(args.shape)) return false;
   const int64_t m = args.shape.m, tiles = Tiles(args, threads);
   const int64_t samples = tiles * CeilDiv(kLeastSamples, tiles * args.shape.batch);
   for (int64_t batch = 0; batch < args.shape.batch; ++batch) {

@@ -11,11 +11,12 @@ namespace jaxext::cpu {
 // Set by a stage that finds the entries unfit to be summed row by row.
 using Unfit = std::shared_ptr<std::atomic<bool>>;
 
-// Finds where each row starts, if they are ascending. RowsLookSorted must hold.
+// Finds where each row starts, if they are ascending. PaysToFindStarts must hold.
 Stage FindStarts(const SparseMatmulArgs& args, int64_t threads, uint32_t* starts, Unfit unfit);
 
-// Whether the rows ascend at a few places, among them those where FindStarts divides its work.
-bool RowsLookSorted(const SparseMatmulArgs& args, int64_t threads);
+// Whether many rows have entries, and the rows ascend at a few places, among them those where
+// FindStarts divides its work.
+bool PaysToFindStarts(const SparseMatmulArgs& args, int64_t threads);
 
 // `starts` is the arguments' own, or comes from FindStarts.
 Job SumByRow(const SparseMatmulArgs& args, int64_t threads, const uint32_t* starts, Unfit unfit);

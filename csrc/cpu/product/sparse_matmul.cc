@@ -16,7 +16,7 @@ Job SparseMatmulJob(const SparseMatmulArgs& args, int64_t threads) {
   Job unsorted = ChooseUnsortedPath(args) == UnsortedPath::kSorting
                      ? SortAndSumByRow(args, threads)
                      : ScatterProducts(args, threads);
-  if (!RowsLookSorted(args, threads)) return unsorted;
+  if (!PaysToFindStarts(args, threads)) return unsorted;
 
   // Only the work itself shows whether all rows ascend and no column is padding.
   const auto memory = std::make_shared<Scratch>();

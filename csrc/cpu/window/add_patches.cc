@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "csrc/cpu/isa.h"
+#include "csrc/cpu/scatter/vectors.h"
 #include "csrc/cpu/window/slabs.h"
 
 namespace jaxext::cpu {
@@ -47,9 +48,9 @@ template <class Combiner>
 using Held =
     std::conditional_t<Combiner::kOrdered, typename Combiner::Acc, typename Combiner::Value>;
 
-template <class Combiner, class Count>
+template <class Combiner>
 void Combine(Combiner combiner, Held<Combiner>* __restrict held,
-             const typename Combiner::Value* __restrict terms, Count count) {
+             const typename Combiner::Value* __restrict terms, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     if constexpr (Combiner::kOrdered) {
       held[i] = Combiner::Combine(held[i], combiner.Widen(terms[i]));
@@ -57,6 +58,20 @@ void Combine(Combiner combiner, Held<Combiner>* __restrict held,
       held[i] =
           combiner.Narrow(Combiner::Combine(combiner.Widen(held[i]), combiner.Widen(terms[i])));
     }
+  }
+}
+
+template <class Combiner, class Value = typename Combiner::Value>
+void AddLine(Combiner combiner, Held<Combiner>* held, const Value* terms, int64_t values) {
+  if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
+    ForPieces<kCacheLine / sizeof(Value)>(values, [&](int64_t i, auto count) {
+      Accumulators<Combiner, count> sums;
+      sums.Load(reinterpret_cast<const char*>(held + i));
+      sums.Add(reinterpret_cast<const char*>(terms + i));
+      sums.Store(reinterpret_cast<char*>(held + i));
+    });
+  } else {
+    Combine(combiner, held, terms, values);
   }
 }
 
@@ -77,11 +92,44 @@ template <class Combiner, class Value = typename Combiner::Value>
   });
 }
 
+// For windows that are one line. Those are often so short that all else would take longer.
+template <int kRank, class Combiner>
+void AddLines(Combiner combiner, const Slab& slab) {
+  using Value = typename Combiner::Value;
+  const Range down = slab.box.ranges[slab.box.first], across = slab.box.last();
+  const int64_t reals = slab.reals, line_values = across.size * reals;
+  const int64_t ahead_bytes = Min<int64_t>(line_values * sizeof(Value), kSmallPatchBytes);
+  const SlabPoints points = slab.points;
+  const int32_t* const starts = slab.geometry.StartOf(slab.first_point, slab.box.first);
+  const Value* const values = reinterpret_cast<const Value*>(slab.values);
+  Held<Combiner>* const cells = reinterpret_cast<Held<Combiner>*>(slab.sums.Open(0));
+  for (int64_t k = 0; k < points.count; ++k) {
+    if (points.list) {
+      const int64_t later = points[k + kPointsAhead];
+      __builtin_prefetch(starts + later * kRank);
+      PrefetchNear(reinterpret_cast<const char*>(values + later * line_values), ahead_bytes);
+    }
+    const int64_t own = points[k], y = starts[own * kRank], x = starts[own * kRank + kRank - 1];
+    if (!across.Fits(x) || (kRank == 2 && !down.Holds(y))) {
+      AddAtEdge(combiner, slab, own);
+      continue;
+    }
+    // In one dimension, it may reach into other slabs.
+    const int64_t begin = Max(x, across.low), length = Min(x + across.size, across.high) - begin;
+    const int64_t cell = begin - across.low + (kRank == 2 ? (y - down.low) * down.stride : 0);
+    const Value* const terms = values + own * line_values + (begin - x) * reals;
+    AddLine(combiner, cells + cell * reals, terms, length * reals);
+    slab.sums.Count(cell, length);
+  }
+}
+
 template <class Combiner>
 void AddAll(Combiner combiner, const Slab& slab) {
   using Value = typename Combiner::Value;
   const Box box = slab.box;
   const int rank = kMaxWindowRank - box.first;
+  if (rank == 1) return AddLines<1>(combiner, slab);
+  if (rank == 2 && slab.geometry.block == box.last().size) return AddLines<2>(combiner, slab);
   const Range* const ranges = box.ranges + box.first;
   const int64_t reals = slab.reals, length = box.last().size, line_values = length * reals;
   const int64_t patch_values = slab.geometry.block * reals,
@@ -108,9 +156,9 @@ void AddAll(Combiner combiner, const Slab& slab) {
     }
     const int64_t own = points[k];
     const int32_t* const start = starts + own * rank;
-    // Along the first of several axes, it may reach into other slabs.
-    bool is_plain = rank == 1 ? ranges[0].Holds(start[0]) : ranges[0].Fits(start[0]);
-    for (int a = 1; a < rank; ++a) is_plain &= ranges[a].Fits(start[a]);
+    // Along the first axis, it may reach into other slabs.
+    bool is_plain = true;
+    for (int a = 0; a < rank; ++a) is_plain &= ranges[a].Fits(start[a]);
     if (!is_plain) {
       AddAtEdge(combiner, slab, own);
       continue;
@@ -124,14 +172,7 @@ void AddAll(Combiner combiner, const Slab& slab) {
       if (is_large) prefetcher.Advance(k, line_values * sizeof(Value));
       const int64_t cell = corner + lines[line];
       const Value* const terms = values + own * patch_values + line * line_values;
-      auto add = [&](int64_t i, auto count) {
-        Combine(combiner, cells + cell * reals + i, terms + i, count);
-      };
-      if constexpr (kIsRealSum<Combiner>) {
-        ForPieces<kCacheLine / sizeof(Value)>(line_values, add);
-      } else {
-        add(0, line_values);
-      }
+      AddLine(combiner, cells + cell * reals, terms, line_values);
       slab.sums.Count(cell, length);
     }
   }
