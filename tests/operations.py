@@ -270,6 +270,14 @@ OPERATIONS = {
         ),
         lambda w, *rest: _product(2 * w, *rest),
     ),
+    "matrix arithmetic": Operation(
+        "SparseMatrix",
+        _entries,
+        lambda w, rows, cols, x: (
+            ((a := _matrix(w, rows, cols, x.shape[0])) * 3 - a.with_data(w.conj())) @ x
+        ),
+        lambda w, *rest: _product(3 * w - w.conj(), *rest),
+    ),
     "todense": Operation(
         "SparseMatrix",
         lambda n, m: (Values((m,)), *2 * [Indices((m,), WIDTH)]),

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxext._native import backends
 import jaxext
+from jaxext._native import backends
 from jaxext._tools import check
 from jaxext._tools.check_cases import DTYPES
 from jaxext._tools.reference import canonical_bits

@@ -79,3 +79,19 @@ def test_no_pass_is_made_over_the_whole_matrix(function):
         if " = c128[16777216]" in line or " = c128[4096,4096]" in line
     ]
     assert rows and all("parameter(" in line or "bitcast(" in line for line in rows)
+
+
+@pytest.mark.parametrize("keep", [(), 1, (2, 0), (0, 1, 2)])
+@pytest.mark.parametrize("dtype", ["complex128", "int32"])
+def test_a_state_vector_stands_for_its_density_matrix(keep, dtype):
+    state = values(np.random.default_rng(0), (24,), dtype)
+    expected = jaxext.partial_trace(np.outer(state, state.conj()), (2, 3, 4), keep)
+    found = jaxext.partial_trace(state, (2, 3, 4), keep)
+    assert found.tolist() == expected.tolist()
+
+
+def test_a_state_vector_takes_no_memory_for_its_density_matrix():
+    function = jax.jit(lambda state: jaxext.partial_trace(state, [2] * 16, [3, 9]))
+    state = np.full(2**16, 2**-8, np.complex64)
+    assert function.lower(state).compile().memory_analysis().temp_size_in_bytes < 4 * state.nbytes
+    assert (function(state) == 0.25).all()

@@ -45,6 +45,18 @@ FORMS = {
     ],
     "BCOO": lambda: [sparse.BCOO.fromdense(DENSE, nse=40)],
     "BCSR": lambda: [sparse.BCSR.fromdense(DENSE, nse=40)],
+    **{
+        name: lambda name=name: [getattr(sparse, name).fromdense(DENSE, nse=40)]
+        for name in ("COO", "CSR", "CSC")
+    },
+    "compressed": lambda: [(CSR.data, CSR.indices, CSR.indptr), SHAPE],
+    "compressed lists": lambda: [
+        (list(CSR.data), CSR.indices.tolist(), CSR.indptr.tolist()),
+        SHAPE,
+    ],
+    "NumPy": lambda: [DENSE],
+    "JAX": lambda: [jnp.asarray(DENSE)],
+    "nested lists": lambda: [DENSE.tolist()],
     "SparseMatrix": lambda: [jaxext.sparse_matrix(COO.T).T],
 }
 
@@ -56,7 +68,14 @@ def test_every_format(form):
     assert_same((a.todense(), a @ X, a.T @ X[:6]), (DENSE, DENSE @ X, DENSE.T @ X[:6]))
 
 
-@pytest.mark.parametrize("form", ["BCOO", "BCSR", "BCOO from the end", "triplets"])
+@pytest.mark.parametrize("dense", [[[1, 2], [0, 4]], [[0, 1], [0, 1], [0, 2]]])
+def test_small_nested_lists_are_not_taken_for_tuples_of_arrays(dense):
+    assert jaxext.sparse_matrix(dense).todense().tolist() == dense
+
+
+@pytest.mark.parametrize(
+    "form", ["BCOO", "BCSR", "BCOO from the end", "triplets", "COO", "CSC", "compressed"]
+)
 def test_a_matrix_can_be_made_while_tracing(form):
     given, *shape = FORMS[form]()
     a = jax.jit(lambda given: jaxext.sparse_matrix(given, *shape))(given)
@@ -202,7 +221,13 @@ def test_conjugate_gradients_and_their_derivative():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda a: jaxext.sparse_matrix(DENSE), TypeError, "takes a SciPy sparse matrix"),
+        (lambda a: jaxext.sparse_matrix({}), TypeError, "takes one of SciPy's"),
+        (lambda a: jaxext.sparse_matrix(DATA), ValueError, "has two axes"),
+        (lambda a: jax.jit(jaxext.sparse_matrix)(DENSE), TypeError, "traced array.*with_data"),
+        (lambda a: jaxext.sparse_matrix(([1], [0], [0, 1])), TypeError, "needs a shape"),
+        (lambda a: jaxext.sparse_matrix(([1], [0], [0, 1]), (2, 1)), ValueError, r"shape \(3,\)"),
+        (lambda a: jaxext.sparse_matrix(([1], [0], [0, 2, 1]), (2, 1)), ValueError, "ascend"),
+        (lambda a: jaxext.sparse_matrix(([1], [1], [0, 1]), (1, 1)), ValueError, "out of range"),
         (lambda a: jaxext.sparse_matrix((DATA, (ROWS, COLS))), TypeError, "needs a shape"),
         (lambda a: jaxext.sparse_matrix(COO, (6, 6)), ValueError, r"has shape \(6, 9\)"),
         (lambda a: jaxext.sparse_matrix((DATA[1:], (ROWS, COLS)), SHAPE), ValueError, "data must"),
@@ -214,7 +239,7 @@ def test_conjugate_gradients_and_their_derivative():
         ),
         (lambda a: a @ X[:6], ValueError, r"\(6, 9\) @ \(6, 3\) do not fit"),
         (lambda a: a @ sparse.BCOO.fromdense(X), TypeError, "must be dense"),
-        (lambda a: COO.T @ a, TypeError, "must be dense"),
+        (lambda a: COO.T @ a, TypeError, "to_scipy"),
         (lambda a: X @ a, ValueError, r"\(9, 3\) @ \(6, 9\) do not fit"),
         (lambda a: a.with_data(DATA[1:]), ValueError, r"shape \(400,\)"),
     ],

@@ -31,8 +31,8 @@ def compress(
     by_row = _order(rows, shape[0], xp)
     rows, cols = permuted(rows, by_row), permuted(cols, by_row)
     by_col = _order(cols, shape[1], xp)
-    transposed = Compressed(_starts(cols, shape[1], xp), permuted(rows, by_col), by_col)
-    row_side = Side(rows, compressed=Compressed(_starts(rows, shape[0], xp)), sorted=True)
+    transposed = Compressed(starts_of(cols, shape[1], xp), permuted(rows, by_col), by_col)
+    row_side = Side(rows, compressed=Compressed(starts_of(rows, shape[0], xp)), sorted=True)
     return Pattern(row_side, Side(cols, compressed=transposed)), by_row
 
 
@@ -51,7 +51,8 @@ def _order(bins: Array, n: int, xp: ModuleType) -> Array:
     return order.positions
 
 
-def _starts(bins: Array, n: int, xp: ModuleType) -> Array:
+def starts_of(bins: Array, n: int, xp: ModuleType) -> Array:
+    """Where each bin would begin if they were sorted, and where the last would end."""
     if xp is np:
         counts = np.bincount(bins, minlength=n)[:n]
     else:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +13,11 @@ import numpy as np
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, on_whole_arrays
 from jaxext._lookup.plans import is_readable
+from jaxext._matrices import arithmetic
 from jaxext._matrices.compress import compress, permuted, unpermuted
-from jaxext._matrices.formats import as_triplets
+from jaxext._matrices.formats import Triplets, as_triplets
 from jaxext._matrices.operator import Operator
 from jaxext._matrices.split import SplitMatrix, split_rows
-from jaxext._product.api import multiply
 from jaxext._product.places import Compressed, Pattern, Side
 from jaxext._translate.at import at
 from jaxext._types import ArrayLike
@@ -27,9 +29,9 @@ def sparse_matrix(
     """Sorts a matrix's entries once, so that no product or gradient has to.
 
     Args:
-        a: a SciPy sparse matrix in any format, a BCOO, a BCSR, or `(data, (rows, cols))`, each
-            `(m,)`. Duplicates add up.
-        shape: `(rows, columns)`, which only triplets need.
+        a: any of SciPy's or JAX's sparse matrices, a dense array, triplets `(data, (rows, cols))`,
+            or the tuple `(data, indices, indptr)` of a CSR matrix. Duplicates add up.
+        shape: `(rows, columns)`, which only the last two need.
         padded: whether triplets that are out of range, or negative, are to be left out. Otherwise
             they are an error, unless they are traced and so cannot be checked.
 
@@ -54,7 +56,7 @@ def sparse_matrix(
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class SparseMatrix(Operator):
-    """What `sparse_matrix` returns: a pytree that multiplies dense arrays with `@`, on either side.
+    """What `sparse_matrix` returns: a pytree with a matrix's arithmetic.
 
     `data`, `rows` and `cols` are its `(m,)` entries, in the order in which they were given. To
     differentiate by `data`, use `with_data`.
@@ -93,6 +95,11 @@ class SparseMatrix(Operator):
         return self._values.dtype
 
     @property
+    def nnz(self) -> int:
+        """How many entries are stored, with duplicates, zeros and padding."""
+        return self._values.shape[0]
+
+    @property
     def data(self) -> jax.Array:
         return self._as_given(self._values)
 
@@ -116,13 +123,53 @@ class SparseMatrix(Operator):
         values = permuted(data, self._checked_sources()) if self._is_reordered else data
         return dataclasses.replace(self, _values=values)
 
-    def conj(self) -> "SparseMatrix":
-        return dataclasses.replace(self, _values=self._values.conj())
+    def __add__(self, other: "SparseMatrix") -> "SparseMatrix":
+        if isinstance(other, int) and other == 0:  # Where Python's `sum` starts.
+            return self
+        return _of(arithmetic.add(self._entries, _as_term(other)._entries))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: "SparseMatrix") -> "SparseMatrix":
+        # An unsigned value must be widened before it is negated.
+        return self + -_as_term(other).astype(jnp.result_type(self.dtype, other.dtype))
+
+    def __rsub__(self, other: "SparseMatrix") -> "SparseMatrix":
+        return _as_term(other) - self
+
+    @overload
+    def __matmul__(self, x: "SparseMatrix") -> "SparseMatrix": ...
+    @overload
+    def __matmul__(self, x: ArrayLike) -> jax.Array: ...
+    def __matmul__(self, x: "SparseMatrix | ArrayLike") -> "SparseMatrix | jax.Array":
+        if isinstance(x, SparseMatrix):
+            return _of(arithmetic.matmul(self._entries, x._entries))
+        return super().__matmul__(x)
+
+    def diagonal(self, k: int = 0) -> jax.Array:
+        """The diagonal that lies `k` above the main one, as a dense array."""
+        values, rows, cols, (height, width) = self._entries
+        k, most, least = operator.index(k), jax.core.max_dim, jax.core.min_dim
+        length = most(least(height + min(k, 0), width - max(k, 0)), 0)
+        places = jnp.where(cols - rows == k, jnp.minimum(rows, cols), -1)
+        return arithmetic.summed(values, places, length)
+
+    def to_scipy(self) -> Any:
+        """A `scipy.sparse.csr_array` of its own, with duplicates summed and no padding."""
+        import scipy.sparse  # This takes a while, so it waits until it is needed.
+
+        if not all(map(is_readable, self._entries[:3])):
+            raise TypeError("to_scipy needs the whole matrix, outside jit and grad")
+        if self.dtype.name in ("float16", "bfloat16"):
+            raise TypeError(f"SciPy has no matrices of {self.dtype}: use .astype('float32') first")
+        values, rows, cols = map(np.asarray, self._entries[:3])
+        kept = rows < self.shape[0]
+        return scipy.sparse.csr_array((values[kept], (rows[kept], cols[kept])), self.shape)
 
     def todense(self) -> jax.Array:
-        cells = self._pattern.rows.indices, self._pattern.cols.indices
-        selection = at(jnp.zeros(self.shape, self.dtype))[cells]
-        return selection.max(self._values) if self.dtype == bool else selection.add(self._values)
+        values, rows, cols, _ = self._entries
+        selection = at(jnp.zeros(self.shape, self.dtype))[rows, cols]
+        return selection.max(values) if self.dtype == bool else selection.add(values)
 
     def split_rows(self, sharding: jax.NamedSharding) -> SplitMatrix:
         """Gives each device a block of rows, and only their entries.
@@ -130,8 +177,21 @@ class SparseMatrix(Operator):
         `sharding` is that of a product's first axis, such as `NamedSharding(mesh, P("d"))`. With
         several processes, each passes the whole matrix.
         """
-        entries = self._values, self._pattern.rows.indices, self._pattern.cols.indices
-        return split_rows(entries, self._positions, self.shape, sharding)
+        return split_rows(self._entries[:3], self._positions, self.shape, sharding)
+
+    @property
+    def _entries(self) -> Triplets:
+        """In the order in which they are stored."""
+        sides = self._pattern.rows.indices, self._pattern.cols.indices
+        return Triplets(self._values, *sides, self.shape)
+
+    def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SparseMatrix":
+        return dataclasses.replace(self, _values=function(self._values))
+
+    def _scaled(self, function: Callable[[jax.Array], jax.Array]) -> "SparseMatrix":
+        # Padding may hold NaN, which would reach the gradient of the scalar.
+        is_entry = self._pattern.rows.indices < self.shape[0]
+        return self._map_values(lambda x: function(jnp.where(is_entry, x, jnp.zeros_like(x))))
 
     @property
     def _positions(self) -> jax.Array | None:
@@ -152,4 +212,17 @@ class SparseMatrix(Operator):
 
     @functools.partial(jax.jit, inline=_compat.tracing.INLINE)
     def _times(self, x: jax.Array) -> jax.Array:
-        return multiply(self._values, self._pattern, x, self.shape[0])
+        return arithmetic.times(self._values, self._pattern, x, self.shape[0])
+
+
+def _of(entries: Triplets) -> SparseMatrix:
+    return sparse_matrix((entries.data, (entries.rows, entries.cols)), entries.shape, padded=True)
+
+
+def _as_term(other: object) -> SparseMatrix:
+    if not isinstance(other, SparseMatrix):
+        raise TypeError(
+            f"+ and - take two SparseMatrix, but one side is a {type(other).__name__}. Convert a "
+            "matrix with jaxext.sparse_matrix, or use .todense() for a dense result."
+        )
+    return other

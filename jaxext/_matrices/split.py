@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,10 @@ import numpy as np
 from jaxext._arguments.arrays import as_array, with_out_sharding
 from jaxext._core.shapes import mesh_axes_in
 from jaxext._lookup.plans import is_readable
+from jaxext._matrices.arithmetic import summed, times
 from jaxext._matrices.compress import compress
 from jaxext._matrices.operator import Operator
-from jaxext._product.api import multiply
 from jaxext._product.places import Pattern
-from jaxext._reduce.api import segment_sum
 from jaxext._types import ArrayLike
 
 _STATIC = {"static": True}
@@ -25,7 +24,7 @@ _STATIC = {"static": True}
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class SplitMatrix(Operator):
-    """What `SparseMatrix.split_rows` returns. It has `@`, `T`, `conj()`, `data` and `with_data`.
+    """What `SparseMatrix.split_rows` returns. It can be scaled, transposed and used with `@`.
 
     `data` is `(blocks, most entries in a block)`: the matrix's own, sorted by row, cut and padded.
     """
@@ -50,8 +49,8 @@ class SplitMatrix(Operator):
             raise ValueError(f"data must have shape {self.data.shape}, but has {data.shape}")
         return dataclasses.replace(self, data=data)
 
-    def conj(self) -> "SplitMatrix":
-        return self.with_data(self.data.conj())
+    def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SplitMatrix":
+        return self.with_data(function(self.data))
 
     @jax.jit
     def _times(self, x: jax.Array) -> jax.Array:
@@ -60,14 +59,14 @@ class SplitMatrix(Operator):
         height = -(-rows // blocks)
 
         def product(data: jax.Array, patterns: Pattern, x: jax.Array) -> jax.Array:
-            each = jax.vmap(lambda values, pattern: multiply(values, pattern, x, height))
+            each = jax.vmap(lambda values, pattern: times(values, pattern, x, height))
             return each(data, patterns).reshape(blocks * height, *x.shape[1:])[:rows]
 
         def transposed(data: jax.Array, patterns: Pattern, x: jax.Array) -> jax.Array:
             x = jnp.pad(x, [(0, blocks * height - rows), *[(0, 0)] * (x.ndim - 1)])
-            each = jax.vmap(functools.partial(multiply, n=cols))
+            each = jax.vmap(functools.partial(times, n=cols))
             shares = each(data, patterns.transposed, x.reshape(blocks, height, *x.shape[1:]))
-            return segment_sum(shares, jnp.zeros(blocks, np.int32), 1)[0]
+            return summed(shares, jnp.zeros(blocks, np.int32), 1)[0]
 
         is_split = not self._is_transposed and rows % blocks == 0
         sharding = self._sharding if is_split else jax.NamedSharding(mesh, jax.P())

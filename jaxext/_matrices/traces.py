@@ -13,12 +13,14 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from jaxext import _compat
-from jaxext._arguments.arrays import as_array, as_axis
+from jaxext._arguments.arrays import as_array, as_axis, on_whole_arrays
 from jaxext._arguments.indices import check_integers, clamped_to_int32, parse_indices
 from jaxext._core.index_rules import DROP
 from jaxext._core.ops import Op
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
+from jaxext._product.api import sampled_dot
+from jaxext._product.arguments import MAX_PRODUCT_SIZE
 from jaxext._reduce.primitives import reduce
 from jaxext._translate.at import at
 from jaxext._types import ArrayLike
@@ -90,7 +92,8 @@ def partial_trace(rho: ArrayLike, dims: Sequence[int], keep: int | Sequence[int]
     """The reduced density matrix of some subsystems.
 
     Args:
-        rho: `(..., D, D)`, where D is the product of `dims`.
+        rho: `(..., D, D)`, where D is the product of `dims`. Or a state vector, `(D,)`, whose
+            density matrix is never formed.
         dims: each subsystem's size.
         keep: the subsystems that remain, in that order. The result is `(..., K, K)`, where K is
             the product of their sizes. With `keep=()` it is the trace, of shape `(...)`.
@@ -106,15 +109,34 @@ def partial_trace(rho: ArrayLike, dims: Sequence[int], keep: int | Sequence[int]
     if any(size < 1 for size in dims):
         raise ValueError(f"dims must be positive, but got {dims}")
     size = math.prod(dims)
-    if rho.shape[-2:] != (size, size):
-        raise ValueError(f"for dims {dims}, rho must be (..., {size}, {size}), but is {rho.shape}")
-    if size**2 >= 2**31 and not jax.config.jax_enable_x64:
+    is_vector = rho.shape == (size,)
+    if not is_vector and rho.shape[-2:] != (size, size):
+        raise ValueError(
+            f"for dims {dims}, rho must be (..., {size}, {size}), or ({size},) for a state vector, "
+            f"but is {rho.shape}"
+        )
+    if not is_vector and size**2 >= 2**31 and not jax.config.jax_enable_x64:
         raise ValueError("a rho of 2**31 elements or more needs jax_enable_x64")
     given: Any = sorted(keep) if isinstance(keep, set) else keep if np.ndim(keep) else [keep]
     kept = tuple(as_axis(each, len(dims), "keep") for each in given)
     if len(set(kept)) < len(kept):
         raise ValueError(f"keep names a subsystem twice: {keep}")
-    return _partial_trace(rho, dims, kept)
+    return (_reduced_state if is_vector else _partial_trace)(rho, dims, kept)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2), inline=_compat.tracing.INLINE)
+def _reduced_state(state: jax.Array, dims: tuple[int, ...], keep: tuple[int, ...]) -> jax.Array:
+    size = math.prod(dims[each] for each in keep)
+    if size**2 > MAX_PRODUCT_SIZE:
+        raise ValueError(f"keep leaves {size} states, whose matrix has 2**31 elements or more")
+
+    def by_kept_state(state: jax.Array) -> jax.Array:
+        return jnp.moveaxis(state.reshape(dims), keep, range(len(keep))).reshape(size, -1)
+
+    is_inexact = jnp.issubdtype(state.dtype, jnp.inexact)
+    parts = on_whole_arrays(by_kept_state, state if is_inexact else state.astype(float))
+    rows, cols = jnp.indices((size, size), np.int32).reshape(2, -1)
+    return sampled_dot(parts, rows, parts.conj(), cols).reshape((size, size) if keep else ())
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2), inline=_compat.tracing.INLINE)

@@ -132,7 +132,8 @@ def sdist(snapshot, tmp_path_factory):
 @pytest.fixture(scope="session")
 def newest(environment, sdist, build_settings):
     """The stable-ABI wheel, built by pip from the source distribution, with the newest JAX."""
-    extras = ["pip", "pytest", "flatbuffers", "netket==3.23.0", "matplotlib", "pybind11"]
+    libraries = ["netket==3.23.0", "lineax==0.1.1"]
+    extras = ["pip", "pytest", "flatbuffers", "matplotlib", "pybind11", *libraries]
     made = environment("3.13", f"jax=={NEWEST}", *extras)
     command = ["-m", "pip", "wheel", "--verbose", "--no-cache-dir", "--no-deps", sdist]
     # The compiler comes from PyPI, even if this machine has one.
