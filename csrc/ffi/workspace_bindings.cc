@@ -25,8 +25,8 @@ T Get(const nb::dict& attributes, const char* name) {
   return static_cast<T>(nb::cast<int>(attributes[name].attr("__int__")()));
 }
 
-nb::object Scatter(nb::dict attributes, bool planned, int64_t value_bytes, nb::object batch,
-                   nb::object m, nb::object row) {
+nb::object ScatterWorkspace(nb::dict attributes, bool planned, int64_t value_bytes,
+                            nb::object batch, nb::object m, nb::object row) {
   Indices indices;
   indices.out_of_range = Get<OutOfRange>(attributes, "out_of_range");
   indices.sorted = Get<bool>(attributes, "sorted");
@@ -35,8 +35,8 @@ nb::object Scatter(nb::dict attributes, bool planned, int64_t value_bytes, nb::o
   return cuda::ScatterBytes<Size>(op, indices, planned, {value_bytes, batch, m, row}).value;
 }
 
-nb::object SparseMatmul(nb::dict attributes, int col_bytes, int64_t value_bytes, nb::object batch,
-                        nb::object m, nb::object row) {
+nb::object SparseMatmulWorkspace(nb::dict attributes, int col_bytes, int64_t value_bytes,
+                                 nb::object batch, nb::object m, nb::object row) {
   static constexpr uint32_t kAnyStarts = 0;
   SparseMatmulArgs args;
   auto& [rows, cols, stride] = args.entries;
@@ -53,7 +53,8 @@ nb::object SparseMatmul(nb::dict attributes, int col_bytes, int64_t value_bytes,
   return cuda::SparseMatmulBytes<Size>(args, planned, {value_bytes, batch, m, row}).value;
 }
 
-nb::object AddWindows(nb::dict attributes, nb::object batch, nb::object points, nb::tuple cells) {
+nb::object AddWindowsWorkspace(nb::dict attributes, nb::object batch, nb::object points,
+                               nb::tuple cells) {
   std::vector<Size> grid;
   for (nb::handle size : cells) grid.push_back(nb::borrow(size));
   const auto mode = Get<OutOfRange>(attributes, "out_of_range");
@@ -63,9 +64,9 @@ nb::object AddWindows(nb::dict attributes, nb::object batch, nb::object points, 
 }  // namespace
 
 void BindWorkspaceBytes(nb::module_& module) {
-  module.def("scatter_workspace", Scatter);
-  module.def("sparse_matmul_workspace", SparseMatmul);
-  module.def("add_windows_workspace", AddWindows);
+  module.def("scatter_workspace", ScatterWorkspace);
+  module.def("sparse_matmul_workspace", SparseMatmulWorkspace);
+  module.def("add_windows_workspace", AddWindowsWorkspace);
   module.def("first_positions_workspace",
              [](nb::object indices) { return cuda::ClaimsBytes<Size>(indices).value; });
   module.def("reduce_workspace", [](int64_t value_bytes, nb::object m, nb::object results) {
