@@ -141,7 +141,9 @@ def uses_xla_indexing(module):
 def python_environment(**settings):
     # Bazel's sandbox finds jaxext through sys.path alone.
     if EMULATED:
-        settings.setdefault("JAXEXT_HOST_LAUNCHER", os.path.abspath(os.environ["JAXEXT_EMULATOR"]))
+        settings.setdefault(
+            "JAXEXT_HOST_LAUNCHER", os.path.abspath(os.environ["JAXEXT_HOST_LAUNCHER"])
+        )
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **settings}
 
 
