@@ -52,7 +52,7 @@ def test_a_wheel_built_with_cuda_12_serves_both_of_jaxs_plugins(environment, sdi
 
 
 def test_what_the_wheel_holds(newest, tmp_path):
-    assert newest.wheel.stat().st_size < 5e6
+    assert newest.wheel.stat().st_size < 8e6  # Most of it is the CPU kernels, not optimised.
     zipfile.ZipFile(newest.wheel).extractall(tmp_path)
     assert (tmp_path / "jaxext/py.typed").exists()
     assert "Apache License" in next(tmp_path.glob("*.dist-info/licenses/LICENSE")).read_text()
