@@ -23,8 +23,8 @@ PIXELS = np.arange(SIDE) - SIDE // 2
 
 
 def root(square: Any) -> jax.Array:
-    """A square root that is 0 from 0 down. There `jnp.sqrt` spoils a gradient, even if left out."""
-    return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+    """A square root that levels off near 0, where its slope would swamp any gradient."""
+    return jnp.sqrt(jnp.maximum(square, 1e-4))
 
 
 def kernel(distance: Any) -> jax.Array:
