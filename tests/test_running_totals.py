@@ -45,10 +45,11 @@ def test_each_steps_finished_sums_are_added(dtype):
 
 def test_its_memory_does_not_follow_the_table():
     arguments = np.zeros((N, 64)), TOKENS[:, :16], np.ones((3, 16, 64))
-    memory = jax.jit(gradient).lower(*arguments).compile().memory_analysis()
-    assert memory.temp_size_in_bytes < arguments[0].nbytes / 10
+    program = jax.jit(gradient).lower(*arguments).compile()
+    assert program.memory_analysis().temp_size_in_bytes < arguments[0].nbytes / 10
+    assert MERGING_CALL in calls_in(program.as_text())
     module = lowered(gradient, *arguments)
-    assert MERGING_CALL in calls_in(module) and not uses_xla_indexing(module)
+    assert "first_positions" in calls_in(module) and not uses_xla_indexing(module)
 
 
 def test_it_can_be_differentiated_mapped_and_sharded():

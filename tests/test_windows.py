@@ -214,17 +214,18 @@ def test_jaxs_own_windows_need_no_index_for_each_cell(function):
     assert "add_windows" in calls_in(module) and not uses_xla_indexing(module)
 
 
-def test_a_cpu_adds_many_small_windows_by_index_with_the_same_bits():
-    x, u = normal(random, (50,), "float32"), normal(random, (9000, 4), "float32")
-    starts = random.integers(47, size=(9000, 1))
+@pytest.mark.parametrize("cells", [4, 16])
+def test_a_cpu_adds_small_windows_by_index_with_the_same_bits(cells):
+    x, u = normal(random, (50,), "float32"), normal(random, (9000, cells), "float32")
+    starts = random.integers(51 - cells, size=(9000, 1))
 
     def add(x, starts, u):
         return lax.scatter_add(x, starts, u, lax.ScatterDimensionNumbers((1,), (), (0,)))
 
     with jaxext.enabled():
         assert_same(jax.jit(add)(x, starts, u), jaxext.add_patches(x, starts, u))
-        assert "add_windows" not in calls_in(lowered(add, x, starts, u, platform="cpu"))
-        assert "add_windows" in calls_in(lowered(add, x, starts[:900], u[:900], platform="cpu"))
+        calls = calls_in(lowered(add, x, starts, u, platform="cpu"))
+    assert calls == ["scatter" if cells == 4 else "add_windows"]
 
 
 @pytest.mark.parametrize("mode", ["promise_in_bounds", "fill", "clip"])
