@@ -29,7 +29,7 @@ SUITE = glob(["test_*.py"])
         args = [
             "--numprocesses=auto",
             "--dist=worksteal",
-        ] + (["--sample=3"] if HOST_LAUNCHER in emulator else []),
+        ] + (["--sample=3"] if emulator and srcs == SUITE else []),
         data = SUPPORT + emulator,
         env = {"JAX_PLATFORMS": "cpu"} | {"JAXEXT_HOST_LAUNCHER": "$(rootpath %s)" % each for each in emulator},
         env_inherit = ["JAXEXT_SAMPLE_SEED"],
