@@ -37,7 +37,8 @@ random = np.random.default_rng(0)
 
 
 def ground_state() -> dict[str, Call]:
-    csr = lanczos.hamiltonian(20)
+    flips, diagonal = lanczos.hamiltonian(20)
+    csr = flips + diagonal
     start = random.normal(size=csr.shape[0])
 
     def energy(h: Any, start: jax.Array) -> jax.Array:
@@ -54,7 +55,7 @@ def ground_state() -> dict[str, Call]:
         return scipy.linalg.eigvalsh_tridiagonal(alphas, betas[1:-1])[0]
 
     return {
-        "jaxext": compiled(energy, jaxext.sparse_matrix(csr), start),
+        "jaxext": compiled(energy, jaxext.sparse_terms([csr])([1.0]), start),
         "BCSR": compiled(energy, sparse.BCSR.from_scipy_sparse(csr), start),
         "SciPy": with_scipy,
     }

@@ -16,6 +16,7 @@ NB_MODULE(_cpu, module) {
   offer("first_positions", JaxextCpuFirstPositions);
   offer("sparse_matmul", JaxextCpuSparseMatmul);
   offer("sampled_dot", JaxextCpuSampledDot);
+  offer("bilinear_forms", JaxextCpuBilinearForms);
   offer("read_windows", JaxextCpuReadWindows);
   offer("add_windows", JaxextCpuAddWindows);
   offer("weight_gradient", JaxextCpuWeightGradient);

@@ -20,8 +20,8 @@ jax.config.update("jax_enable_x64", True)
 STEPS = 80
 
 
-def hamiltonian(sites: int) -> Any:
-    """On the states with as many spins up as down, among which the ground state lies."""
+def hamiltonian(sites: int) -> list[Any]:
+    """Its spin flips and its diagonal, on the states with as many spins up as down."""
     everything = np.arange(2**sites)
     states = everything[np.bitwise_count(everything) == sites // 2]
     rows, cols, diagonal = [], [], np.zeros(len(states))
@@ -33,7 +33,7 @@ def hamiltonian(sites: int) -> Any:
         cols.append(np.searchsorted(states, states[opposed] ^ bond))
     where = np.concatenate(rows), np.concatenate(cols)
     flips = scipy.sparse.csr_array((np.full(len(where[0]), 1 / 2), where))
-    return (flips + scipy.sparse.diags_array(diagonal)).tocsr()
+    return [flips, scipy.sparse.diags_array(diagonal, format="csr")]
 
 
 def ground_state(h: Any, start: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -57,17 +57,19 @@ def ground_state(h: Any, start: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def main(sites: int) -> None:
-    csr = hamiltonian(sites)
-    h, start = jaxext.sparse_matrix(csr), jax.random.normal(jax.random.key(0), csr.shape[:1])
-    print(f"{sites} sites: {h.shape[0]} states, {h.data.size} entries")
+    parts = hamiltonian(sites)
+    csr, terms = parts[0] + parts[1], jaxext.sparse_terms(parts)
+    start = jax.random.normal(jax.random.key(0), csr.shape[:1])
+    print(f"{sites} sites: {terms.shape[0]} states, {terms.nnz} entries")
+
+    def with_coupling(jz: Any) -> jaxext.WeightedTerms:
+        return terms(jnp.array([1, jz]))
+
     run_and_report("BCSR", ground_state, sparse.BCSR.from_scipy_sparse(csr), start)
-    energy, state = run_and_report("jaxext", ground_state, h, start)
+    energy, state = run_and_report("jaxext", ground_state, with_coupling(1.0), start)
     exact = scipy.sparse.linalg.eigsh(csr, 1, which="SA", tol=1e-10)[0][0]
     print(f"the energy is {energy:.10f}, and by eigsh {exact:.10f}")
     assert abs(energy - exact) < 1e-8
-
-    def with_coupling(jz: Any) -> jaxext.SparseMatrix:
-        return h.with_data(jnp.where(h.rows == h.cols, jz * h.data, h.data))
 
     # By Hellmann and Feynman, the state may be held fixed.
     slope = jax.grad(lambda jz: state @ (with_coupling(jz) @ state))(1.0)

@@ -9,6 +9,7 @@ with _version.naming_versions("jaxext"):
     from jaxext._lookup.api import scatter_add, take
     from jaxext._lookup.plans import Plan, plan
     from jaxext._matrices.sparse import SparseMatrix, sparse_matrix
+    from jaxext._matrices.terms import SparseTerms, WeightedTerms, sparse_terms
     from jaxext._matrices.traces import partial_trace, trace
     from jaxext._native.backends import backend, export_checks
     from jaxext._native.linking import get_cmake_dir, get_include, get_library_dir
@@ -46,6 +47,8 @@ __version__ = _version.VERSION
 __all__ = [
     "Plan",
     "SparseMatrix",
+    "SparseTerms",
+    "WeightedTerms",
     "add_patches",
     "at",
     "backend",
@@ -78,6 +81,7 @@ __all__ = [
     "segment_sum",
     "sparse_matmul",
     "sparse_matrix",
+    "sparse_terms",
     "spread",
     "take",
     "take_along_axis",

@@ -10,6 +10,7 @@ merge: object
 reduce: object
 sparse_matmul: object
 sampled_dot: object
+bilinear_forms: object
 read_windows: object
 add_windows: object
 weight_gradient: object
@@ -21,8 +22,16 @@ def scatter_workspace(
     attributes: _Attributes, planned: bool, value_bytes: int, batch: int, m: int, row: int, /
 ) -> int: ...
 def sparse_matmul_workspace(
-    attributes: _Attributes, col_bytes: int, value_bytes: int, batch: int, m: int, row: int, /
+    attributes: _Attributes,
+    col_bytes: int,
+    value_bytes: int,
+    batch: int,
+    m: int,
+    row: int,
+    coded_weights: int,
+    /,
 ) -> int: ...
+def bilinear_forms_workspace(value_bytes: int, results: int, m: int, width: int, /) -> int: ...
 def add_windows_workspace(
     attributes: _Attributes, batch: int, points: int, cells: tuple[int, ...], /
 ) -> int: ...

@@ -103,6 +103,29 @@ def _matrix(w, rows, cols, n):
     return jaxext.sparse_matrix((w, (rows, cols)), (WIDTH, n))
 
 
+def _constant_matrices():
+    """Hermitian, not symmetric, and real."""
+    real, imaginary = np.random.default_rng(0).integers(-2, 3, (2, 3, 8, 8))
+    made = real + 1j * imaginary * np.array([1, 1, 0])[:, None, None]
+    made[0] += made[0].T.conj()
+    return made
+
+
+def _matrices_like(c):
+    matrices = _constant_matrices()
+    return (matrices if np.dtype(c.dtype).kind == "c" else matrices.real).astype(
+        jax.dtypes.canonicalize_dtype(c.dtype)
+    )
+
+
+def _sum_of_terms(c):
+    return jaxext.sparse_terms(_matrices_like(c))(c)
+
+
+def _dense_sum(c):
+    return jnp.tensordot(c, _matrices_like(c), 1)
+
+
 def _around(x, starts):
     return (starts + jnp.arange(2, dtype=starts.dtype)[None]) % x.shape[0]
 
@@ -277,6 +300,36 @@ OPERATIONS = {
             ((a := _matrix(w, rows, cols, x.shape[0])) * 3 - a.with_data(w.conj())) @ x
         ),
         lambda w, *rest: _product(3 * w - w.conj(), *rest),
+    ),
+    "multiply_add": Operation(
+        "SparseMatrix",
+        lambda n, m: (*_entries(n, m), Values((WIDTH, WIDTH)), Values(())),
+        lambda w, rows, cols, x, y, c: _matrix(w, rows, cols, x.shape[0]).multiply_add(x, y, c, c),
+        lambda w, rows, cols, x, y, c: c * (_product(w, rows, cols, x) + y),
+    ),
+    "terms @ x": Operation(
+        "sparse_terms SparseTerms WeightedTerms",
+        lambda n, m: (Values((8, m)), Values((3,))),
+        lambda x, c: _sum_of_terms(c) @ x,
+        lambda x, c: _dense_sum(c) @ x,
+    ),
+    "x @ terms.H": Operation(
+        "WeightedTerms",
+        lambda n, m: (Values((m, 8)), Values((3,))),
+        lambda x, c: _sum_of_terms(c).H.__rmatmul__(x),
+        lambda x, c: x @ _dense_sum(c).T.conj(),
+    ),
+    "multiply_add of terms": Operation(
+        "WeightedTerms",
+        lambda n, m: (Values((8, m)), Values((3,)), Values((8, m)), Values((), is_real=True)),
+        lambda x, c, y, alpha: _sum_of_terms(c).multiply_add(x, y, alpha, -1),
+        lambda x, c, y, alpha: alpha.astype(x.dtype) * (_dense_sum(c) @ x) - y,
+    ),
+    "terms.todense": Operation(
+        "WeightedTerms",
+        lambda n, m: (Values((3,)),),
+        lambda c: _sum_of_terms(c).todense(),
+        _dense_sum,
     ),
     "todense": Operation(
         "SparseMatrix",

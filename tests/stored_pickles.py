@@ -1,4 +1,7 @@
-"""The objects in data/objects_v1.pickle, which every later release must be able to open."""
+"""The objects in data/*.pickle, which every later release must be able to open.
+
+Usage: stored_pickles.py objects|terms FILE
+"""
 
 import pickle
 import sys
@@ -15,4 +18,6 @@ INDICES = np.array([[2, -1, 0], [2, 2, 7]], np.int32)
 if __name__ == "__main__":
     matrix = jaxext.sparse_matrix((DATA, (ROWS, COLS)), (3, 4))
     plans = jaxext.plan(INDICES, 4), jaxext.plan(ROWS, 4, in_range=True)
-    Path(sys.argv[1]).write_bytes(pickle.dumps((matrix, matrix.T, *plans)))
+    terms = jaxext.sparse_terms([matrix, np.eye(3, 4, dtype=np.float32)])
+    stored = {"objects": (matrix, matrix.T, *plans), "terms": (terms, terms([2, 1j]).H)}
+    Path(sys.argv[2]).write_bytes(pickle.dumps(stored[sys.argv[1]]))

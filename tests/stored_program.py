@@ -1,6 +1,6 @@
 """The programs in data/, which every later release must be able to run.
 
-Run this file to store them again, under new names, when a custom call gets a new version.
+When a custom call gets a new version, store one more: stored_program.py FUNCTION FILE.
 """
 
 import sys
@@ -79,6 +79,15 @@ def reductions(x, indices, library=jaxext, at=jaxext.at):
     )
 
 
+def operators(x, indices, library=jaxext):
+    """Uses what version 2 of the product's call added, and the call `bilinear_forms`."""
+    dense = TABLE[:128].reshape(2, 8, 8).astype(np.float32)
+    a, terms = library.sparse_matrix(dense[0]), library.sparse_terms([dense[0], 1j * dense[1]])
+    c = indices[:2].astype(x.dtype)
+    y, pullback = jax.vjp(lambda c, x: terms(c) @ x, c, x)
+    return y, *pullback(y), a.multiply_add(x, y, 1j, 2.0), x.T @ a
+
+
 def export_enabled(function, platforms, *arguments):
     checks = jaxext.export_checks()
     exporter = jax.export.export(jax.jit(function), platforms=platforms, disabled_checks=checks)
@@ -96,11 +105,10 @@ def export(platforms):
 
 if __name__ == "__main__":
     jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps file names out of them.
-    Path(sys.argv[1]).write_bytes(export(("cpu", "cuda")))
-    for path, function, argument in [
-        (sys.argv[2], running_total, np.zeros(20000, np.float32)),
-        (sys.argv[3], products, np.zeros((8, 2), np.complex64)),
-        (sys.argv[4], windows, np.zeros((8, 6), np.complex64)),
-        (sys.argv[5], reductions, np.zeros((8, 6), np.complex64)),
-    ]:
-        Path(path).write_bytes(export_enabled(function, ("cpu", "cuda"), argument))
+    name, path, platforms = *sys.argv[1:], ("cpu", "cuda")
+    shapes = {"products": (8, 2), "windows": (8, 6), "reductions": (8, 6), "operators": (8, 2)}
+    x = np.zeros(shapes[name], np.complex64) if name in shapes else np.zeros(20000, np.float32)
+    stored = (
+        export(platforms) if name == "program" else export_enabled(globals()[name], platforms, x)
+    )
+    Path(path).write_bytes(stored)

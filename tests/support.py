@@ -126,7 +126,7 @@ def compiled(function, *args, **options):
 
 def calls_in(module):
     """Our custom calls in a module's text, as "gather" or "scatter"."""
-    return re.findall(r'(?:@|custom_call_target=")jaxext_(?:cpu|cuda)_(\w+)_v1', module)
+    return re.findall(r'(?:@|custom_call_target=")jaxext_(?:cpu|cuda)_(\w+)_v\d', module)
 
 
 def collectives_in(module):

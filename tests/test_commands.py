@@ -45,10 +45,10 @@ def test_the_cuda_plugin_gets_the_handlers_whichever_loads_first(plugin_first):
     printed = run_script(
         "; ".join(["from jaxlib import xla_client", *steps]), JAX_PLATFORMS="cpu"
     ).stdout
-    calls = "gather", "scatter", "reduce", "first_positions", "sparse_matmul", "sampled_dot"
-    calls += "read_windows", "add_windows", "weight_gradient"
+    calls = """gather_v1 scatter_v1 reduce_v1 first_positions_v1 sparse_matmul_v1 sparse_matmul_v2
+        sampled_dot_v1 bilinear_forms_v1 read_windows_v1 add_windows_v1 weight_gradient_v1"""
     assert re.findall("jaxext.*", printed) == [
-        f"jaxext_cuda_{call}_v1 CUDA 1 initialize execute" for call in calls
+        f"jaxext_cuda_{call} CUDA 1 initialize execute" for call in calls.split()
     ]
 
 

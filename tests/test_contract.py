@@ -162,7 +162,7 @@ def test_vmap_gives_the_bits_of_stacked_calls(name, table, count):
 
 @both_forms
 @pytest.mark.parametrize(
-    "name", [name for name in OPERATIONS if OPERATIONS[name].reads_little or "@" in name]
+    "name", [name for name in OPERATIONS if OPERATIONS[name].reads_little or name == "matrix @ x"]
 )
 def test_vmap_does_not_copy_a_large_table(name, form, function):
     row, batch, table = OPERATIONS[name], 32, 20000

@@ -1,5 +1,6 @@
 import functools
 import pickle
+import types
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +65,22 @@ def test_the_stored_reductions_still_run():
     x = values(np.random.default_rng(0), (8, 6), "complex64")
     expected = stored_program.reductions(jnp.asarray(x), INDICES, jnp, lambda x: x.at)
     assert_same(load("reductions").call(x, INDICES), expected)
+
+
+def test_the_stored_operators_still_run():
+    class Dense(np.ndarray):
+        def multiply_add(self, x, y, alpha, beta):
+            return alpha * (np.asarray(self) @ x) + beta * y
+
+    library = types.SimpleNamespace(
+        sparse_matrix=lambda a: a.view(Dense),
+        sparse_terms=lambda terms: lambda c: c[0] * terms[0] + c[1] * terms[1],
+    )
+    stored, x = load("operators"), values(np.random.default_rng(0), (8, 2), "complex64")
+    for call in ("sparse_matmul_v2", "bilinear_forms_v1"):
+        assert f"jaxext_cpu_{call}" in stored.mlir_module()
+    expected = stored_program.operators(jnp.asarray(x), INDICES, library)
+    assert_same(stored.call(x, INDICES), expected)
 
 
 def test_windows_may_have_symbolic_sizes():
@@ -149,6 +166,15 @@ def test_stored_pickles_open_with_their_entries_in_the_order_of_their_day():
         assert_same((a @ x, transposed.with_data(transposed.data).todense()), (dense @ x, dense.T))
         assert jaxext.scatter_add(x, plan, 1).tolist() == [1, 1, 5, 4]
         assert jaxext.segment_sum(np.ones(5), in_range).tolist() == [2, 1, 2, 0]
+
+
+def test_stored_terms_still_open():
+    terms, adjoint = pickle.loads((ROOT / "tests/data/terms_v1.pickle").read_bytes())
+    dense = 1j * np.eye(3, 4, dtype=np.complex64)
+    dense[stored_pickles.ROWS, stored_pickles.COLS] += 2 * stored_pickles.DATA
+    x = np.arange(1, 5, dtype=np.float32)
+    found = terms(np.complex64([2, 1j])) @ x, adjoint @ x[:3]
+    np.testing.assert_array_equal(np.concatenate(found), [*dense @ x, *dense.conj().T @ x[:3]])
 
 
 def test_new_pickles_name_only_public_things():

@@ -93,3 +93,25 @@ def test_a_matrix_split_by_rows(height, kind):
             assert (
                 collectives_in(jax.jit(function).lower(split, x).compile().as_text()) == collectives
             )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("form", ["matrix", "terms"])
+def test_multiply_add_keeps_the_rows_of_y_apart(form, kind):
+    dense = normal(random, (2, 8, 8))
+    a = jaxext.sparse_matrix(dense[0]) if form == "matrix" else jaxext.sparse_terms(dense)([2, 1j])
+
+    def function(x, y):
+        return a.multiply_add(x, y, 0.3, 0.7j)
+
+    found, taken = run(function, mesh_of(kind), (X, X[::-1]), [P(), P("d")])
+    assert_bits(found, function(X, X[::-1]))
+    assert (taken, found.sharding.shard_shape(X.shape)) == ([], (2, 12))
+
+
+@pytest.mark.parametrize("rows", [8, 7])
+def test_a_split_matrix_has_multiply_add(rows):
+    a = jaxext.sparse_matrix(values(random, (rows, 8)))
+    split = a.split_rows(NamedSharding(mesh_of("automatic"), P("d")))
+    for whole, parts, x, y in [(a, split, X, X[:rows]), (a.T, split.T, X[:rows], X)]:
+        assert_bits(parts.multiply_add(x, y, 0.3, 0.7j), whole.multiply_add(x, y, 0.3, 0.7j))

@@ -81,13 +81,21 @@ Size ReduceBytes(int64_t value_bytes, Size m, Size results) {
   return m / 32 * results * Max<int64_t>(value_bytes, 4) + kPaddingBytes;
 }
 
-// The sizes in `args` are not read.
+// The sizes in `args` are not read. `coded_weights` counts one for each batch, code and head.
 template <class Size>
-Size SparseMatmulBytes(const SparseMatmulArgs& args, bool planned, const TermSizes<Size>& terms) {
+Size SparseMatmulBytes(const SparseMatmulArgs& args, bool planned, const TermSizes<Size>& terms,
+                       Size coded_weights) {
   constexpr int64_t kByEntryOrder[] = {0, 1, 17, 24};
   const int64_t for_each_entry = kByEntryOrder[static_cast<int>(ChooseEntryOrder(args, planned))] +
                                  (ReadsColsDirectly(args) ? 0 : 4);
-  return terms.batch * terms.m * for_each_entry + terms.PartialSumBytes() + kPaddingBytes;
+  return terms.batch * terms.m * for_each_entry + terms.PartialSumBytes() +
+         coded_weights * terms.value_bytes + kPaddingBytes;
+}
+
+template <class Size>
+Size BilinearFormsBytes(int64_t value_bytes, Size results, Size m, Size width) {
+  const Size sums = (m + (kStretch - 1)) / kStretch * width;
+  return results * sums * value_bytes + kPaddingBytes + ReduceBytes(value_bytes, sums, results);
 }
 
 template <class Size>

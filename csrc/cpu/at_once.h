@@ -25,9 +25,7 @@ std::optional<Status> DoAtOnce(Job (*make_job)(const Args&, int64_t), const Args
   if (Traffic(args) >= kSerialBytes) return std::nullopt;
   const KeepSubnormals mode;
   if (DoWithoutJob(args)) return Status{};
-  for (const Stage& stage : make_job(args, 1)) {
-    for (int64_t task = 0; task < stage.tasks; ++task) stage.work(task);
-  }
+  RunHere(make_job(args, 1));
   return Status{};
 } catch (const std::bad_alloc&) {
   return kNoMemory;

@@ -41,6 +41,10 @@ Status SampledDot(const SampledDotArgs& args, const Pool& pool) {
   return StartAndWait(SampledDotJob, args, pool);
 }
 
+Status BilinearForms(const BilinearFormsArgs& args, const Pool& pool) {
+  return StartAndWait(BilinearFormsJob, args, pool);
+}
+
 Status ReadWindows(const ReadWindowsArgs& args, const Pool& pool) {
   return StartAndWait(ReadWindowsJob, args, pool);
 }

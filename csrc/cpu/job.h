@@ -32,6 +32,7 @@ Job ScatterJob(const ScatterArgs& args, int64_t threads);
 Job ReduceJob(const ReduceArgs& args, int64_t threads);
 Job SparseMatmulJob(const SparseMatmulArgs& args, int64_t threads);
 Job SampledDotJob(const SampledDotArgs& args, int64_t threads);
+Job BilinearFormsJob(const BilinearFormsArgs& args, int64_t threads);
 Job ReadWindowsJob(const ReadWindowsArgs& args, int64_t threads);
 Job AddWindowsJob(const AddWindowsArgs& args, int64_t threads);
 Job WeightGradientJob(const WeightGradientArgs& args, int64_t threads);
@@ -40,6 +41,13 @@ Job WeightGradientJob(const WeightGradientArgs& args, int64_t threads);
 Job Keeping(std::shared_ptr<void> state, Job job);
 
 Job ZerosJob(void* result, int64_t bytes);
+
+// On this thread alone.
+inline void RunHere(const Job& job) {
+  for (const Stage& stage : job) {
+    for (int64_t task = 0; task < stage.tasks; ++task) stage.work(task);
+  }
+}
 
 // Works on a job beside the pool's threads and returns when no task is left to claim. Whichever
 // thread ends the last task calls `done`. No thread ever waits for a task that has not started.

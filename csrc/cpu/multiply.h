@@ -32,7 +32,7 @@ struct Arithmetic {
   static Vector Scale(const char* factor, Vector x) {
     const T* parts = reinterpret_cast<const T*>(factor);
     if constexpr (kComplex) {
-      return parts[0] * x + parts[1] * TimesI(x);
+      return SubtractAndAdd(parts[0] * x, parts[1] * Swapped(x), Lanes{});
     } else {
       return parts[0] * x;
     }
@@ -40,7 +40,8 @@ struct Arithmetic {
 
   static Vector Multiply(Vector a, Vector b) {
     if constexpr (kComplex) {
-      return Shuffle<~1, 0>(a, Lanes{}) * b + Shuffle<~1, 1>(a, Lanes{}) * TimesI(b);
+      return SubtractAndAdd(Shuffle<~1, 0>(a, Lanes{}) * b, Shuffle<~1, 1>(a, Lanes{}) * Swapped(b),
+                            Lanes{});
     } else {
       return a * b;
     }
@@ -54,14 +55,19 @@ struct Arithmetic {
     return Vector{x[(kLane & kKeep) ^ kFlip]...};
   }
 
-  template <size_t... kLane>
-  static Vector NegateRealParts(Vector x, std::index_sequence<kLane...>) {
-    using Bits = decltype(x < x);
-    return Vector(Bits(x) ^ Bits(Vector{(kLane % 2 ? T{0} : -T{0})...}));
-  }
+  static Vector Swapped(Vector x) { return Shuffle<~0, 1>(x, Lanes{}); }
 
-  // Exact, so that ac + b(-d) has the bits of ac - bd.
-  static Vector TimesI(Vector x) { return NegateRealParts(Shuffle<~0, 1>(x, Lanes{}), Lanes{}); }
+  // a - b in the real parts, and a + b in the others. Up to 32 bytes, that is one instruction.
+  template <size_t... kLane>
+  static Vector SubtractAndAdd(Vector a, Vector b, std::index_sequence<kLane...>) {
+    if constexpr (sizeof(Vector) == 16 || sizeof(Vector) == 32) {
+      const Vector difference = a - b, sum = a + b;
+      return Vector{(kLane % 2 ? sum : difference)[kLane]...};
+    } else {
+      using Bits = decltype(a < a);
+      return a + Vector(Bits(b) ^ Bits(Vector{(kLane % 2 ? T{0} : -T{0})...}));
+    }
+  }
 };
 
 // Calls visit(a zero of the type in which a dtype is multiplied, `is_complex` as a constant).

@@ -179,11 +179,15 @@ int64_t Traffic(const ScatterArgs& args) {
 int64_t Traffic(const ReduceArgs& args) { return Traffic(AsScatter(args)); }
 
 int64_t Traffic(const SparseMatmulArgs& args) {
-  return Max(Traffic(AsScatter(args)), args.shape.batch * args.shape.m * 16);
+  return Max(Traffic(AsScatter(args)), args.shape.batch * args.outer * args.shape.m * 16);
 }
 
 int64_t Traffic(const SampledDotArgs& args) {
   return args.shape.batch * args.shape.m * 2 * Max<int64_t>(RowBytes(args.shape, args.dtype), 8);
+}
+
+int64_t Traffic(const BilinearFormsArgs& args) {
+  return args.shape.batch * args.shape.m * Max<int64_t>(RowBytes(args.shape, args.dtype), 16);
 }
 
 int64_t Traffic(const ReadWindowsArgs& args) { return WindowTraffic(args.windows, args.dtype); }

@@ -82,6 +82,7 @@ int64_t Traffic(const ScatterArgs& args);
 int64_t Traffic(const ReduceArgs& args);
 int64_t Traffic(const SparseMatmulArgs& args);
 int64_t Traffic(const SampledDotArgs& args);
+int64_t Traffic(const BilinearFormsArgs& args);
 int64_t Traffic(const ReadWindowsArgs& args);
 int64_t Traffic(const AddWindowsArgs& args);
 int64_t Traffic(const WeightGradientArgs& args);
@@ -140,6 +141,13 @@ ScatterPath ChooseScatterPath(const ScatterArgs& args, const ScatterSplit& split
 inline constexpr int kRowsAhead = 12;  // How far a product prefetches the rows that it multiplies.
 
 inline constexpr int kWeightsAhead = 48;  // And weights that lie in another order.
+
+// How many of a product's outer rows are multiplied side by side. It is a power of two.
+constexpr int64_t OuterGroup(int64_t outer, int64_t row_bytes) {
+  int64_t group = 1;
+  while (group < outer && group < kMaxGroup && group * row_bytes < 2 * kCacheLine) group *= 2;
+  return group;
+}
 
 // Narrow rows need no help: the processor has many of their loads in flight by itself.
 constexpr bool PrefetchesFactors(int64_t n, int64_t row_bytes) {

@@ -101,6 +101,7 @@ Outcome Plain(ffi::ThreadPool threads, ffi::AnyBuffer first, ffi::AnyBuffer seco
 }
 
 constexpr auto SampledDot = Plain<SampledDotArgs, cpu::SampledDotJob>;
+constexpr auto BilinearForms = Plain<BilinearFormsArgs, cpu::BilinearFormsJob>;
 constexpr auto ReadWindows = Plain<ReadWindowsArgs, cpu::ReadWindowsJob>;
 constexpr auto AddWindows = Plain<AddWindowsArgs, cpu::AddWindowsJob>;
 constexpr auto WeightGradient = Plain<WeightGradientArgs, cpu::WeightGradientJob>;
@@ -135,6 +136,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
     BindOneArray().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSparseMatmul, SparseMatmul, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSampledDot, SampledDot, BindCall());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuBilinearForms, BilinearForms, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReadWindows, ReadWindows, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuAddWindows, AddWindows, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuWeightGradient, WeightGradient, BindCall());

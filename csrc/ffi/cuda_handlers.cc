@@ -83,10 +83,23 @@ ffi::Error SparseMatmul(StreamArg stream, ffi::AnyBuffer x, ffi::AnyBuffer cols,
   cuda::Plan plan;
   ffi::Error error = DecodeSparseMatmul(x, cols, rest, *result, attributes, args, plan);
   if (error.failure()) return error;
-  Poison(args.result, result->size_bytes());
+  if (args.addend.y != args.result) Poison(args.result, result->size_bytes());
   Poison(workspace->untyped_data(), workspace->size_bytes());
   const Status status = cuda::LaunchSparseMatmul(args, workspace->untyped_data(),
                                                  workspace->element_count(), stream, plan);
+  return Conclude(status, result->element_count() > 0, stream);
+}
+
+ffi::Error BilinearForms(StreamArg stream, ffi::AnyBuffer a, ffi::AnyBuffer b,
+                         ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
+                         ffi::ResultBufferR1<ffi::U8> workspace, Attributes attributes) {
+  BilinearFormsArgs args;
+  ffi::Error error = Decode(a, b, rest, *result, attributes, args);
+  if (error.failure()) return error;
+  Poison(args.result, result->size_bytes());
+  Poison(workspace->untyped_data(), workspace->size_bytes());
+  const Status status = cuda::LaunchBilinearForms(args, workspace->untyped_data(),
+                                                  workspace->element_count(), stream);
   return Conclude(status, result->element_count() > 0, stream);
 }
 
@@ -174,6 +187,7 @@ JAXEXT_HANDLER(
     Reduce, BindOneArray().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs<Attributes>());
 JAXEXT_HANDLER(SparseMatmul, BindWithWorkspace());
 JAXEXT_HANDLER(SampledDot, BindPlain());
+JAXEXT_HANDLER(BilinearForms, BindWithWorkspace());
 JAXEXT_HANDLER(ReadWindows, BindPlain());
 JAXEXT_HANDLER(AddWindows, BindWithWorkspace());
 JAXEXT_HANDLER(WeightGradient, BindPlain());

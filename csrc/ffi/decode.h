@@ -70,6 +70,13 @@ struct AttributeReader {
     return value ? *value : T{};
   }
 
+  // For an attribute that the first version of a call lacks.
+  template <class T>
+  [[gnu::always_inline]] T GetOrZero(std::string_view name) {
+    const T* value = attributes.Find<T>(name);
+    return value ? *value : T{};
+  }
+
   void Miss(std::string_view name);
 
   void GetFill(unsigned char (&fill)[16]) {

@@ -13,22 +13,29 @@ class ProductReader : public CallReader {
   // From the dense arrays that the rows and the columns pick from.
   void ReadShape(ffi::AnyBuffer by_row, ffi::AnyBuffer by_col, ffi::AnyBuffer cols, DType& dtype) {
     const size_t batch = Get<int32_t>("batch_rank"), heads = Get<int32_t>("head_rank");
+    const size_t axis = batch + GetOrZero<int32_t>("outer_rank");
     const auto sizes = by_col.dimensions();
     const size_t rank = sizes.size();
-    Require(batch < rank && heads < rank - batch && by_row.dimensions().size() == rank &&
-                cols.dimensions().size() > batch,
+    Require(batch <= axis && axis < rank && heads < rank - axis &&
+                by_row.dimensions().size() == rank && cols.dimensions().size() > batch,
             "a product's arrays do not have the ranks that it says");
     if (error.failure()) return;
+    batch_rank_ = batch;
+    outer = Product(sizes, batch, axis);
     shape = {Product(sizes, 0, batch),
-             by_row.dimensions()[batch],
-             sizes[batch],
+             by_row.dimensions()[axis],
+             sizes[axis],
              cols.dimensions()[batch],
-             Product(sizes, batch + 1, batch + 1 + heads),
-             Product(sizes, batch + 1 + heads, rank)};
-    Require(by_row.element_type() == by_col.element_type() &&
-                Has(by_row, shape.rows * shape.heads * shape.width),
-            "a product's dense arrays do not match");
+             Product(sizes, axis + 1, axis + 1 + heads),
+             Product(sizes, axis + 1 + heads, rank)};
+    RequireLikeResult(by_row, by_col);
     dtype = ToDType(by_col.element_type()).value_or(DType::kBool);  // Validate refuses that.
+  }
+
+  void RequireLikeResult(ffi::AnyBuffer buffer, ffi::AnyBuffer x) {
+    Require(buffer.element_type() == x.element_type() &&
+                Has(buffer, outer * shape.rows * shape.heads * shape.width),
+            "a product's dense arrays do not match");
   }
 
   Indices ReadIndices(ffi::AnyBuffer buffer, const char* column_name, const char* wrap_name,
@@ -64,20 +71,45 @@ class ProductReader : public CallReader {
     return static_cast<const uint32_t*>(buffer.untyped_data());
   }
 
-  // Returns whether an array with a value for each entry and head is real, with a complex `dtype`.
-  bool IsRealPart(ffi::AnyBuffer buffer, DType dtype) {
+  // Returns whether `count` factors in each batch are real, with a complex `dtype`.
+  bool IsRealPart(ffi::AnyBuffer buffer, DType dtype, int64_t count) {
     const DType own = ToDType(buffer.element_type()).value_or(DType::kBool);
-    Require((own == dtype || own == RealOf(dtype)) && Has(buffer, shape.m * shape.heads),
-            "a product's values for its entries do not match it in dtype or size");
+    Require((own == dtype || own == RealOf(dtype)) && Has(buffer, count),
+            "a product's factors do not match it in dtype or size");
     return own != dtype;
   }
 
+  // `by_matrix` is any array of shape (*batch, matrices, ...).
+  Codes ReadCodes(ffi::AnyBuffer by_matrix, DType dtype) {
+    const ffi::AnyBuffer codes = Next(by_matrix), values = Next(by_matrix),
+                         owners = Next(by_matrix);
+    const DType own = ToDType(codes.element_type()).value_or(DType::kBool);
+    Require(own >= DType::kUint8 && own <= DType::kUint32 && Has(codes, shape.m) &&
+                Min(by_matrix.dimensions().size(), values.dimensions().size()) > batch_rank_,
+            "a product's codes do not match it");
+    if (error.failure()) return {};
+    const int64_t count = values.dimensions()[batch_rank_];
+    return {static_cast<int32_t>(ElementBytes(own)), codes.untyped_data(),  count,
+            by_matrix.dimensions()[batch_rank_],     values.untyped_data(), Words(owners, count),
+            IsRealPart(values, dtype, count)};
+  }
+
+  Addend ReadAddend(ffi::AnyBuffer x, DType dtype) {
+    const ffi::AnyBuffer y = Next(x), alpha = Next(x), beta = Next(x);
+    RequireLikeResult(y, x);
+    return {y.untyped_data(), alpha.untyped_data(), beta.untyped_data(),
+            IsRealPart(alpha, dtype, shape.heads), IsRealPart(beta, dtype, shape.heads)};
+  }
+
+  int64_t outer = 1;
   ProductShape shape;
 
  private:
   bool Has(ffi::AnyBuffer buffer, int64_t in_each_batch) const {
     return static_cast<int64_t>(buffer.element_count()) == shape.batch * in_each_batch;
   }
+
+  size_t batch_rank_ = 0;
 };
 
 }  // namespace
@@ -94,16 +126,25 @@ ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::Remain
   args.entries.rows.sorted = reader.Get<bool>("sorted");
   args.dropped_cols_read_zeros = reader.Get<bool>("dropped_cols_read_zeros");
   if (compressed) args.starts = reader.Words(rows, shape.rows + 1);
-  if (reader.Get<bool>("weighted")) {
-    const ffi::AnyBuffer weights = reader.Next(x);
-    args.real_weights = reader.IsRealPart(weights, args.dtype);
-    args.weights = weights.untyped_data();
-  }
+  const bool weighted = reader.Get<bool>("weighted");
+  const ffi::AnyBuffer weights = weighted ? reader.Next(x) : x;
   if (reader.Get<bool>("permuted")) args.weight_positions = reader.Words(reader.Next(x), shape.m);
   if (reader.Get<bool>("planned")) {
     plan.bins = reader.Words(reader.Next(x), shape.m);
     plan.positions = reader.Words(reader.Next(x), shape.m);
   }
+  if (reader.GetOrZero<bool>("coded")) args.codes = reader.ReadCodes(weights, args.dtype);
+  if (reader.GetOrZero<bool>("adds")) args.addend = reader.ReadAddend(x, args.dtype);
+  if (weighted) {
+    const DType own = ToDType(weights.element_type()).value_or(DType::kBool);
+    args.single_weights = RealOf(own) == DType::kFloat32 && PartBytes(args.dtype) == 8;
+    const DType single = IsComplex(args.dtype) ? DType::kComplex64 : DType::kFloat32;
+    args.real_weights =
+        reader.IsRealPart(weights, args.single_weights ? single : args.dtype,
+                          (args.codes.bytes ? args.codes.matrices : shape.m) * shape.heads);
+    args.weights = weights.untyped_data();
+  }
+  args.outer = reader.outer;
   args.x = x.untyped_data();
   args.result = result.untyped_data();
   return reader.error;
@@ -116,7 +157,24 @@ ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
   reader.ReadShape(a, b, cols, args.dtype);
   args.shape = reader.shape;
   args.entries = reader.ReadEntries(&rows, cols);
-  args.real_part = reader.IsRealPart(result, args.dtype);
+  args.real_part = reader.IsRealPart(result, args.dtype, args.shape.m * args.shape.heads);
+  args.a = a.untyped_data();
+  args.b = b.untyped_data();
+  args.result = result.untyped_data();
+  return reader.error;
+}
+
+ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
+                  ffi::AnyBuffer result, Attributes attributes, BilinearFormsArgs& args) {
+  ProductReader reader(attributes, rest);
+  const ffi::AnyBuffer starts = reader.Next(a), cols = reader.Next(a);
+  reader.ReadShape(a, b, cols, args.dtype);
+  const ProductShape& shape = args.shape = reader.shape;
+  args.starts = reader.Words(starts, shape.rows + 1);
+  args.cols = reader.Words(cols, shape.m);
+  args.codes = reader.ReadCodes(result, args.dtype);
+  reader.Require(!reader.IsRealPart(result, args.dtype, args.codes.matrices * shape.heads),
+                 "forms have the dtype of their vectors");
   args.a = a.untyped_data();
   args.b = b.untyped_data();
   args.result = result.untyped_data();

@@ -1,7 +1,8 @@
 // The custom calls of the sparse products. Exported programs store them, as those in decode.h.
 //
 //   sparse_matmul  (x, cols, rows or starts, [weights], [weight positions], [plan bins, plan
-//                   positions]) -> result, [workspace]
+//                   positions], [codes, values, owners], [y, alpha, beta]) -> result, [workspace]
+//   bilinear_forms (a, b, starts, cols, codes, values, owners) -> result, [workspace]
 //   sampled_dot    (a, b, rows, cols) -> result
 //
 // Dense arrays are (*batch, n, *heads, *width), and weights and dots (*batch, m, *heads).
@@ -10,7 +11,9 @@
 // `rows_wrap_negative`, `rows_out_of_range`, and the same for cols.
 //
 // `sparse_matmul` also has the flags `compressed`, `weighted`, `permuted` and `planned`, for the
-// arrays that are present, and `sorted` and `dropped_cols_read_zeros`.
+// arrays that are present, and `sorted` and `dropped_cols_read_zeros`. Its second version
+// adds the flags `coded` and `adds`, and `outer_rank`, for axes between a dense array's batch and
+// n. There the weights may also have half the precision of x.
 #pragma once
 
 #include "csrc/ffi/decode.h"
@@ -23,5 +26,8 @@ ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::Remain
 
 ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
                   ffi::AnyBuffer result, Attributes attributes, SampledDotArgs& args);
+
+ffi::Error Decode(ffi::AnyBuffer a, ffi::AnyBuffer b, ffi::RemainingArgs rest,
+                  ffi::AnyBuffer result, Attributes attributes, BilinearFormsArgs& args);
 
 }  // namespace jaxext

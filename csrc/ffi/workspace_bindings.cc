@@ -36,7 +36,8 @@ nb::object ScatterWorkspace(nb::dict attributes, bool planned, int64_t value_byt
 }
 
 nb::object SparseMatmulWorkspace(nb::dict attributes, int col_bytes, int64_t value_bytes,
-                                 nb::object batch, nb::object m, nb::object row) {
+                                 nb::object batch, nb::object m, nb::object row,
+                                 nb::object coded_weights) {
   static constexpr uint32_t kAnyStarts = 0;
   SparseMatmulArgs args;
   auto& [rows, cols, stride] = args.entries;
@@ -50,7 +51,8 @@ nb::object SparseMatmulWorkspace(nb::dict attributes, int col_bytes, int64_t val
   args.dropped_cols_read_zeros = Get<bool>(attributes, "dropped_cols_read_zeros");
   args.starts = Get<bool>(attributes, "compressed") ? &kAnyStarts : nullptr;
   const bool planned = Get<bool>(attributes, "planned");
-  return cuda::SparseMatmulBytes<Size>(args, planned, {value_bytes, batch, m, row}).value;
+  return cuda::SparseMatmulBytes<Size>(args, planned, {value_bytes, batch, m, row}, coded_weights)
+      .value;
 }
 
 nb::object AddWindowsWorkspace(nb::dict attributes, nb::object batch, nb::object points,
@@ -69,6 +71,10 @@ void BindWorkspaceBytes(nb::module_& module) {
   module.def("add_windows_workspace", AddWindowsWorkspace);
   module.def("first_positions_workspace",
              [](nb::object indices) { return cuda::ClaimsBytes<Size>(indices).value; });
+  module.def("bilinear_forms_workspace",
+             [](int64_t value_bytes, nb::object results, nb::object m, nb::object width) {
+               return cuda::BilinearFormsBytes<Size>(value_bytes, results, m, width).value;
+             });
   module.def("reduce_workspace", [](int64_t value_bytes, nb::object m, nb::object results) {
     return cuda::ReduceBytes<Size>(value_bytes, m, results).value;
   });

@@ -1,6 +1,7 @@
 // The CUDA kernels' source, compiled as plain C++.
 #include "csrc/cuda/gather/gather.cu"
 #include "csrc/cuda/probe.cu"
+#include "csrc/cuda/product/bilinear_forms.cu"
 #include "csrc/cuda/product/row_order.cu"
 #include "csrc/cuda/product/sampled_dot.cu"
 #include "csrc/cuda/product/sparse_matmul.cu"

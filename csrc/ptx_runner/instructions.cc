@@ -119,6 +119,7 @@ void Unpack(const Instruction& instruction, Warp& warp, uint32_t lanes) {
   });
 }
 
+uint64_t WidenSingle(uint32_t a) { return BitCast<uint64_t>(double{BitCast<float>(a)}); }
 uint32_t WidenHalf(uint16_t a) { return Canonical(Float16::Widen(a)); }
 uint16_t NarrowToHalf(uint32_t a) {
   const float value = BitCast<float>(a);
@@ -270,6 +271,7 @@ template <class Operator>
   DefineRounded<std::plus<>>(table, "add");
   DefineRounded<std::minus<>>(table, "sub");
   DefineRounded<std::multiplies<>>(table, "mul");
+  Define<&WidenSingle>(table, "cvt.f64.f32");
   Define<&WidenHalf>(table, "cvt.f32.f16");
   Define<&NarrowToHalf>(table, "cvt.rn.f16.f32");
   DefineWarpOperations(table);

@@ -81,6 +81,10 @@ def check_integers(indices: Array, name: str, error: type[Exception] = TypeError
         )
 
 
+def is_within(indices: np.ndarray, n: int) -> bool:
+    return not indices.size or (int(indices.min()) >= 0 and int(indices.max()) < n)
+
+
 def at_least_32_bits(indices: Array) -> Array:
     """The kernels read 32 or 64 bits."""
     return indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)

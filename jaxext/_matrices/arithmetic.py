@@ -10,13 +10,12 @@ from jax import lax
 from jaxext import _compat
 from jaxext._arguments.arrays import on_whole_arrays
 from jaxext._lookup.api import take
-from jaxext._lookup.order import order_on_host
 from jaxext._lookup.plans import is_readable
-from jaxext._matrices.compress import permuted, starts_of
+from jaxext._matrices.compress import permuted, sorted_on_host
 from jaxext._matrices.formats import Triplets
 from jaxext._product.api import multiply
 from jaxext._product.arguments import MAX_PRODUCT_SIZE
-from jaxext._product.places import PADDING, Pattern, Side
+from jaxext._product.places import Addend, Pattern, Side
 from jaxext._reduce.api import segment_max, segment_min, segment_sum
 from jaxext._types import Array
 
@@ -26,10 +25,12 @@ def summed(terms: jax.Array, ids: Array, n: int) -> jax.Array:
     return (segment_max if terms.dtype == bool else segment_sum)(terms, ids, n)
 
 
-def times(values: jax.Array, pattern: Pattern, x: jax.Array, n: int) -> jax.Array:
+def times(
+    values: jax.Array, pattern: Pattern, x: jax.Array, n: int, addend: Addend | None = None
+) -> jax.Array:
     """The product with a dense array. That of integers is exact, and stores its terms."""
     if any(jnp.issubdtype(each.dtype, jnp.inexact) for each in (values, x)):
-        return multiply(values, pattern, x, n)
+        return multiply(values, pattern, x, n, addend)
     picked = take(x, pattern.cols.indices, 0, fill_value=0)
     return summed(lax.expand_dims(values, range(1, x.ndim)) * picked, pattern.rows.indices, n)
 
@@ -59,13 +60,14 @@ def matmul(a: Triplets, b: Triplets) -> Triplets:
         )
     a_rows, a_cols, b_rows, b_cols = map(np.asarray, (a.rows, a.cols, b.rows, b.cols))
     # Each entry of `a` is paired with every entry in the row of `b` that its column names.
-    starts = starts_of(b_rows, b.shape[0], np).astype(np.int64)
+    starts, by_row = sorted_on_host(b_rows, b.shape[0] + 1)
+    starts = starts[:-1].astype(np.int64)  # Without the padding.
     counts = np.diff(starts, append=starts[-1])[a_cols]
     if (pairs := counts.sum()) > MAX_PRODUCT_SIZE:
         raise ValueError(f"this product has {pairs} terms, and the most is {MAX_PRODUCT_SIZE}")
     of_a = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     places = np.arange(pairs) + np.repeat(starts[a_cols] - (counts.cumsum() - counts), counts)
-    of_b = order_on_host(b_rows, b.shape[0], PADDING).positions[places]
+    of_b = by_row[places]
     shape = a.shape[0], b.shape[1]
     order, slots, rows, cols = _merge(a_rows[of_a], b_cols[of_b], shape, np)
     pattern = Pattern(Side(jnp.asarray(slots), sorted=True), Side(jnp.asarray(of_b[order])))

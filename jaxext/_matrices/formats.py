@@ -91,7 +91,7 @@ def _taken_apart(matrix: Any, shape: tuple[int, int] | None) -> _Parts:
             starts = _checked_starts(starts, m, _needed(shape))
             return data, _rows_from_starts(starts, m), cols, None
     if hasattr(matrix, "tocoo"):
-        coo = matrix.tocoo()
+        coo = matrix.tocoo(copy=False)
         return coo.data, coo.row, coo.col, coo.shape
     if all(hasattr(matrix, name) for name in Triplets._fields):
         return operator.attrgetter(*Triplets._fields)(matrix)
@@ -162,5 +162,7 @@ def _checked_starts(given: IndicesLike, m: int, shape: Shape) -> Array:
 
 def _rows_from_starts(starts: Array, m: int) -> Array:
     """Entries after the last row's get a row that is out of range."""
-    xp: ModuleType = np if is_readable(starts) else jnp
-    return xp.searchsorted(xp.asarray(starts)[1:], xp.arange(m), side="right")
+    if not is_readable(starts):
+        return jnp.searchsorted(starts[1:], jnp.arange(m), side="right")
+    ends = np.maximum.accumulate(np.clip(np.asarray(starts, np.int64)[1:], 0, m))
+    return np.arange(len(starts), dtype=np.int32).repeat(np.diff(ends, prepend=0, append=m))

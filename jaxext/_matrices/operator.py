@@ -1,6 +1,7 @@
 """What all our matrices have: scaling, and `@` with NumPy's rules for a dense array's axes."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import NoReturn, Self
 
@@ -9,12 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxext._arguments.arrays import as_array
+from jaxext import _compat
+from jaxext._arguments.arrays import as_array, in_one_precision
+from jaxext._product.multiply_add import scale_and_add_halves
+from jaxext._product.places import Addend
 from jaxext._types import Array, ArrayLike
 
 
-def _refusal(what: str, instead: str) -> Callable[..., NoReturn]:
-    def refuse(self: "Operator", *_: object, **__: object) -> NoReturn:
+def refusal(what: str, instead: str) -> Callable[..., NoReturn]:
+    def refuse(self: object, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} has no {what}. {instead}.")
 
     return refuse
@@ -38,8 +42,8 @@ class Operator(abc.ABC):
         """The same entries, with an elementwise function of their values."""
 
     @abc.abstractmethod
-    def _times(self, x: jax.Array) -> jax.Array:
-        """Contracts the first axis of `x`, which has the right size."""
+    def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
+        """Contracts the first axis of `x`. All shapes fit, and so do the dtypes of an addend."""
 
     @property
     def H(self) -> Self:
@@ -68,10 +72,23 @@ class Operator(abc.ABC):
         return self._scaled(lambda values: values / scalar)
 
     def __matmul__(self, x: ArrayLike) -> jax.Array:
-        return self._contract(x, -2, "{matrix} @ {x}")
+        return self._along(*self._fitted(x, -2, "{matrix} @ {x}"))
 
     def __rmatmul__(self, x: ArrayLike) -> jax.Array:
-        return self.T._contract(x, -1, "{x} @ {transpose}")
+        transpose = self.T
+        return transpose._along(*transpose._fitted(x, -1, "{x} @ {transpose}"))
+
+    def multiply_add(
+        self, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1, beta: ArrayLike = 1
+    ) -> jax.Array:
+        """`alpha * (self @ x) + beta * y` in one pass, with each step rounded.
+
+        `y` has the product's shape, and the factors are scalars.
+        """
+        (x, axis), y = self._fitted(x, -2, "{matrix} @ {x}"), as_array(y, "y")
+        if y.shape != (shape := (*x.shape[:axis], self.shape[0], *x.shape[axis + 1 :])):
+            raise ValueError(f"y must have the product's shape, {shape}, but has {y.shape}")
+        return self._along(x, axis, Addend(y, _as_factor(alpha, "alpha"), _as_factor(beta, "beta")))
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """`self @ x`, for solvers that take a function."""
@@ -86,12 +103,12 @@ class Operator(abc.ABC):
         x = as_array(x, "x")
         return self.T.matvec(x.conj()).conj()
 
-    __array__ = _refusal("dense form until you ask", "Use .todense() or .to_scipy()")
-    __getitem__ = _refusal("indexing", "Use .diagonal(), .to_scipy() or .todense()")
-    __pow__ = _refusal("**", "Write a @ a, or a.with_data(a.data ** p) for each entry")
+    __array__ = refusal("dense form until you ask", "Use .todense() or .to_scipy()")
+    __getitem__ = refusal("indexing", "Use .diagonal(), .to_scipy() or .todense()")
+    __pow__ = refusal("**", "Write a @ a, or a.with_data(a.data ** p) for each entry")
     __abs__ = __rpow__ = __rtruediv__ = __floordiv__ = __mod__ = __lt__ = __le__ = __gt__ = (
         __ge__
-    ) = _refusal("such operator", "Apply it to the entries, as in a.with_data(f(a.data))")
+    ) = refusal("such operator", "Apply it to the entries, as in a.with_data(f(a.data))")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
@@ -109,7 +126,8 @@ class Operator(abc.ABC):
             "for a matrix product, or with_data to change each entry."
         )
 
-    def _contract(self, x: ArrayLike, axis: int, form: str) -> jax.Array:
+    def _fitted(self, x: ArrayLike, axis: int, form: str) -> tuple[Array, int]:
+        """The array, and which of its axes is contracted."""
         x = as_array(x, "the other side of @")
         axis = max(x.ndim + axis, 0)
         if x.ndim == 0 or x.shape[axis] != self.shape[1]:
@@ -117,6 +135,28 @@ class Operator(abc.ABC):
             raise ValueError(
                 f"the shapes {shown} do not fit: the array needs {self.shape[1]} there"
             )
-        if axis == 0:
-            return self._times(x)
-        return jnp.moveaxis(self._times(jnp.moveaxis(x, axis, 0)), 0, axis)
+        return x, axis
+
+    @functools.partial(jax.jit, static_argnums=2, inline=_compat.tracing.INLINE)
+    def _along(self, x: jax.Array, axis: int, addend: Addend | None = None) -> jax.Array:
+        if addend:
+            arrays = {"matrix": jnp.zeros((), self.dtype), "x": x, **addend._asdict()}
+            is_exact = not any(jnp.issubdtype(each.dtype, jnp.inexact) for each in arrays.values())
+            promoted = list(arrays.values()) if is_exact else in_one_precision("product", **arrays)
+            _, x, y, alpha, beta = promoted
+            if is_exact:
+                return alpha * self._along(x, axis) + beta * y
+            if x.dtype.itemsize < 4:
+                return scale_and_add_halves(self._along(x, axis), Addend(y, alpha, beta))
+            dtype = np.result_type(*(each.dtype for each in promoted))
+            x, addend = x.astype(dtype), Addend(jnp.moveaxis(y.astype(dtype), axis, 0), alpha, beta)
+        return jnp.moveaxis(self._times(jnp.moveaxis(x, axis, 0), addend), 0, axis)
+
+
+def _as_factor(given: ArrayLike, name: str) -> ArrayLike:
+    """A Python number stays one, which `jit` takes fastest."""
+    if type(given) in (float, complex):
+        return given
+    if (factor := as_array(given, name)).shape:
+        raise ValueError(f"{name} must be a scalar, but has shape {factor.shape}")
+    return factor

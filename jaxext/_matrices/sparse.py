@@ -10,17 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxext import _compat
 from jaxext._arguments.arrays import as_array, on_whole_arrays
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices import arithmetic
-from jaxext._matrices.compress import compress, permuted, unpermuted
+from jaxext._matrices.compress import compress_in_program, compress_on_host, permuted, unpermuted
 from jaxext._matrices.formats import Triplets, as_triplets
 from jaxext._matrices.operator import Operator
 from jaxext._matrices.split import SplitMatrix, split_rows
-from jaxext._product.places import Compressed, Pattern, Side
+from jaxext._product.places import Addend, Compressed, Pattern, Side
 from jaxext._translate.at import at
-from jaxext._types import ArrayLike
+from jaxext._types import Array, ArrayLike
 
 
 def sparse_matrix(
@@ -41,16 +40,19 @@ def sparse_matrix(
     """
     data, rows, cols, shape = as_triplets(a, shape, padded)
     if not (is_readable(rows) and is_readable(cols) and all(isinstance(n, int) for n in shape)):
-        in_program = functools.partial(compress, shape=shape, xp=jnp)
+        in_program = functools.partial(compress_in_program, shape=shape)
         pattern, sources = on_whole_arrays(in_program, rows, cols)
         return SparseMatrix(permuted(data, sources), pattern, shape, sources, True)
-    pattern, sources = compress(np.asarray(rows), np.asarray(cols), shape, np)
-    is_reordered = bool((sources[1:] < sources[:-1]).any())
+    pattern, sources = compress_on_host(np.asarray(rows), np.asarray(cols), shape)
     with jax.ensure_compile_time_eval():
-        values = permuted(data, sources) if is_reordered else data
-        kept = values, pattern, sources if is_reordered else None
-        values, pattern, sources = jax.tree.map(jnp.asarray, kept)
-    return SparseMatrix(values, pattern, shape, sources, is_reordered)
+        values = data if sources is None else permuted(data, sources)
+        values, pattern, sources = jax.tree.map(_on_device, (values, pattern, sources))
+    return SparseMatrix(values, pattern, shape, sources, sources is not None)
+
+
+def _on_device(x: Array) -> jax.Array:
+    """A NumPy array is our own copy by now, so a CPU may use it where it lies."""
+    return x if isinstance(x, jax.Array) else jax.device_put(x, may_alias=True)
 
 
 @jax.tree_util.register_dataclass
@@ -210,9 +212,8 @@ class SparseMatrix(Operator):
             )
         return self._sources
 
-    @functools.partial(jax.jit, inline=_compat.tracing.INLINE)
-    def _times(self, x: jax.Array) -> jax.Array:
-        return arithmetic.times(self._values, self._pattern, x, self.shape[0])
+    def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
+        return arithmetic.times(self._values, self._pattern, x, self.shape[0], addend)
 
 
 def _of(entries: Triplets) -> SparseMatrix:

@@ -13,9 +13,10 @@ from jaxext._arguments.arrays import as_array, with_out_sharding
 from jaxext._core.shapes import mesh_axes_in
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices.arithmetic import summed, times
-from jaxext._matrices.compress import compress
+from jaxext._matrices.compress import compress_on_host
 from jaxext._matrices.operator import Operator
-from jaxext._product.places import Pattern
+from jaxext._product.multiply_add import scaled
+from jaxext._product.places import Addend, Pattern
 from jaxext._types import ArrayLike
 
 _STATIC = {"static": True}
@@ -52,26 +53,37 @@ class SplitMatrix(Operator):
     def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SplitMatrix":
         return self.with_data(function(self.data))
 
-    @jax.jit
-    def _times(self, x: jax.Array) -> jax.Array:
+    def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
         blocks, mesh = len(self.data), self._sharding.mesh
         rows, cols = self.shape[::-1] if self._is_transposed else self.shape
         height = -(-rows // blocks)
 
-        def product(data: jax.Array, patterns: Pattern, x: jax.Array) -> jax.Array:
-            each = jax.vmap(lambda values, pattern: times(values, pattern, x, height))
-            return each(data, patterns).reshape(blocks * height, *x.shape[1:])[:rows]
-
-        def transposed(data: jax.Array, patterns: Pattern, x: jax.Array) -> jax.Array:
+        def in_blocks(x: jax.Array) -> jax.Array:
             x = jnp.pad(x, [(0, blocks * height - rows), *[(0, 0)] * (x.ndim - 1)])
+            return x.reshape(blocks, height, *x.shape[1:])
+
+        def product(
+            data: jax.Array, patterns: Pattern, x: jax.Array, addend: Addend | None
+        ) -> jax.Array:
+            def of_block(values: jax.Array, pattern: Pattern, y: jax.Array) -> jax.Array:
+                return times(values, pattern, x, height, addend and addend._replace(y=y))
+
+            each = jax.vmap(of_block)(data, patterns, addend and in_blocks(addend.y))
+            return each.reshape(blocks * height, *x.shape[1:])[:rows]
+
+        def transposed(
+            data: jax.Array, patterns: Pattern, x: jax.Array, addend: Addend | None
+        ) -> jax.Array:
             each = jax.vmap(functools.partial(times, n=cols))
-            shares = each(data, patterns.transposed, x.reshape(blocks, height, *x.shape[1:]))
-            return summed(shares, jnp.zeros(blocks, np.int32), 1)[0]
+            total = summed(
+                each(data, patterns.transposed, in_blocks(x)), jnp.zeros(blocks, np.int32), 1
+            )[0]
+            return scaled(total, addend.alpha) + scaled(addend.y, addend.beta) if addend else total
 
         is_split = not self._is_transposed and rows % blocks == 0
         sharding = self._sharding if is_split else jax.NamedSharding(mesh, jax.P())
         function = with_out_sharding(transposed if self._is_transposed else product, sharding)
-        return function(self.data, self._blocks, x)
+        return function(self.data, self._blocks, x, addend)
 
 
 def split_rows(
@@ -99,7 +111,7 @@ def split_rows(
         own = slice(bounds[number], bounds[number + 1])
         padding = (0, most - len(data[own]))
         own_rows = np.pad(rows[own] - number * height, padding, constant_values=-1)
-        pattern, _ = compress(own_rows, np.pad(cols[own], padding), (height, shape[1]), np)
+        pattern, _ = compress_on_host(own_rows, np.pad(cols[own], padding), (height, shape[1]))
         return np.pad(data[own], padding), pattern
 
     # Each process makes only the blocks of its own devices.

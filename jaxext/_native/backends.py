@@ -24,20 +24,27 @@ _CALLS = (
     "first_positions",
     "sparse_matmul",
     "sampled_dot",
+    "bilinear_forms",
     "read_windows",
     "add_windows",
     "weight_gradient",
 )
 _CALLS_OF = {"cpu": (*_CALLS, "merge"), "cuda": _CALLS}
+_NEWEST_VERSIONS = {"sparse_matmul": 2}  # The others have one.
+
+
+def _targets(backend: str, call: str) -> list[str]:
+    """A custom call's names, oldest first. Exports store them, so none changes its meaning."""
+    return [f"jaxext_{backend}_{call}_v{i + 1}" for i in range(_NEWEST_VERSIONS.get(call, 1))]
 
 
 def target(backend: str, call: str) -> str:
-    """A custom call's name. Exported programs store it, so its meaning never changes."""
-    return f"jaxext_{backend}_{call}_v1"
+    return _targets(backend, call)[-1]
 
 
 def every_target() -> list[str]:
-    return [target(backend, call) for backend, calls in _CALLS_OF.items() for call in calls]
+    pairs = [(backend, call) for backend, calls in _CALLS_OF.items() for call in calls]
+    return [name for pair in pairs for name in _targets(*pair)]
 
 
 def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
@@ -59,7 +66,8 @@ def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:
 
     for call in _CALLS:
         stages = {"initialize": handler("initialize"), "execute": handler(call)}
-        jax.ffi.register_ffi_target(target("cuda", call), stages, platform=platform)
+        for name in _targets("cuda", call):
+            jax.ffi.register_ffi_target(name, stages, platform=platform)
     return library
 
 
@@ -77,7 +85,8 @@ def _load_cuda() -> tuple[ctypes.CDLL | None, str | None]:
 
 
 for _call in _CALLS_OF["cpu"]:
-    jax.ffi.register_ffi_target(target("cpu", _call), getattr(kernels, _call), platform="cpu")
+    for _name in _targets("cpu", _call):
+        jax.ffi.register_ffi_target(_name, getattr(kernels, _call), platform="cpu")
 
 cuda_library, cuda_problem = _load_cuda()
 

@@ -20,7 +20,8 @@ from jaxext._product.arguments import (
     pack_side,
     unpack_pattern,
 )
-from jaxext._product.places import Pattern
+from jaxext._product.multiply_add import MULTIPLY_ADD
+from jaxext._product.places import Addend, Pattern
 from jaxext._types import ArrayLike
 
 
@@ -94,14 +95,23 @@ def _sampled_dot(a: jax.Array, b: jax.Array, sides: Sequence[PackedSide], keep: 
     return lax.complex(*(primitives.sampled_dot(*pair, pattern) for pair in pairs))
 
 
-def multiply(weights: jax.Array | None, pattern: Pattern, x: jax.Array, n: int) -> jax.Array:
-    """`sparse_matmul` for a pattern that is ready, and arrays of any dtypes."""
+def multiply(
+    weights: jax.Array | None, pattern: Pattern, x: jax.Array, n: int, addend: Addend | None = None
+) -> jax.Array:
+    """`sparse_matmul` for a pattern that is ready, and arrays of any dtypes.
+
+    With an addend, `x` must have the result's dtype already.
+    """
     check_limits(pattern, n, x)
     if weights is None:
         return primitives.sparse_matmul(None, pattern, in_one_precision("product", x=x)[0], n)
     weights = fit_weights(weights, pattern.rows.indices.shape[0], x.shape)
     pattern = dataclasses.replace(pattern, head_rank=weights.ndim - 1)
-    weights, x = in_one_precision("product", weights=weights, x=x)
+    promoted, x = in_one_precision("product", weights=weights, x=x)
+    is_single = weights.dtype.name in ("float32", "complex64") and not jax.typeof(weights).weak_type
+    weights = weights if is_single else promoted  # The kernels widen single ones as they go.
+    if addend:
+        return MULTIPLY_ADD.bind([x, weights, *addend], pattern, n=n)
     if weights.dtype.kind == "c" and x.dtype.kind != "c":
         parts = weights.real, weights.imag
         return lax.complex(*(primitives.sparse_matmul(part, pattern, x, n) for part in parts))

@@ -28,6 +28,7 @@ def sparse_matmul(
 ) -> jax.Array:
     terms, exists = _picked(x, pattern.cols, pattern)
     if weights is not None:
+        weights = weights.astype(jnp.promote_types(weights.dtype, jnp.finfo(x.dtype).dtype))
         terms = jnp.where(exists, terms * lax.expand_dims(weights, range(weights.ndim, x.ndim)), 0)
     rank, rule = pattern.batch_rank, pattern.rows.rule
     indexing = Indexing(rank, Mode(rule, rule), rank)

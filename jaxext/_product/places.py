@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxext._core.definition import AnyArray, AxisGroup
+from jaxext._core.definition import AnyArray, AxisGroup, Group, Layout
 from jaxext._core.index_rules import DROP, IndexRule
 from jaxext._lookup.order import KnownIndices, Order
 
@@ -19,7 +19,15 @@ class ProductGroup(AxisGroup):
     HEADS = enum.auto()
     ROW_STARTS = enum.auto()
     COLUMN_STARTS = enum.auto()
+    MATRICES = enum.auto()
+    CODES = enum.auto()
 
+
+BY_ROW: Layout = Group.BATCH, Group.BINS, ProductGroup.HEADS, Group.INNER
+BY_COLUMN: Layout = Group.BATCH, ProductGroup.COLUMNS, ProductGroup.HEADS, Group.INNER
+BY_ENTRY: Layout = Group.BATCH, Group.POSITIONS, ProductGroup.HEADS
+BY_MATRIX: Layout = Group.BATCH, ProductGroup.MATRICES, ProductGroup.HEADS
+BY_HEAD: Layout = Group.BATCH, ProductGroup.HEADS
 
 PADDING = DROP.write
 _STATIC = {"static": True}
@@ -77,3 +85,38 @@ class Pattern:
     @property
     def transposed(self) -> "Pattern":
         return dataclasses.replace(self, rows=self.cols, cols=self.rows)
+
+
+class CodedRows(NamedTuple):
+    """The entries of several matrices together, row by row. A code is one value of one matrix."""
+
+    starts: AnyArray
+    cols: AnyArray  # These two are for each entry,
+    codes: AnyArray
+    values: AnyArray  # and these for each code. They are constants, with no derivative.
+    owners: AnyArray  # Which matrix.
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class CodedPattern:
+    rows: CodedRows
+    cols: CodedRows  # The rows of the transposes.
+    batch_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+    head_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+
+    @property
+    def arrays(self) -> tuple[AnyArray, ...]:
+        return *self.rows, *self.cols
+
+    @property
+    def transposed(self) -> "CodedPattern":
+        return dataclasses.replace(self, rows=self.cols, cols=self.rows)
+
+
+class Addend(NamedTuple):
+    """Makes a product `alpha * product + beta * y`. The factors are `(*batch, *heads)`."""
+
+    y: AnyArray
+    alpha: AnyArray
+    beta: AnyArray

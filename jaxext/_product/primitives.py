@@ -5,8 +5,7 @@ weights and dots  (*batch, m, *heads)
 """
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -18,37 +17,29 @@ from jax.extend.mlir import ir
 
 from jaxext._core.definition import (
     INDICES,
-    AnyArray,
     Argument,
     Axis,
     AxisGroup,
     Call,
-    Definition,
     Group,
-    Layout,
     Stray,
-    Tangents,
 )
-from jaxext._core.derivatives import multilinear_jvp
 from jaxext._core.index_rules import Mode, OutOfRange
 from jaxext._core.registry import registered
 from jaxext._core.shapes import may_exceed
-from jaxext._core.shares import Share, summed_over_devices
-from jaxext._lookup.order import ORDER, LookupGroup
+from jaxext._core.shares import Share
+from jaxext._lookup.order import ORDER
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
-from jaxext._lowering.values import Context, Typed
+from jaxext._lowering.values import Context
 from jaxext._product import calls, fallback
-from jaxext._product.places import Pattern, ProductGroup, Side
+from jaxext._product.definition import Product, own_starts
+from jaxext._product.places import BY_COLUMN, BY_ENTRY, BY_ROW, Pattern, ProductGroup, Side
 from jaxext._types import Params
-
-_BY_ROW: Layout = Group.BATCH, Group.BINS, ProductGroup.HEADS, Group.INNER
-_BY_COLUMN: Layout = Group.BATCH, ProductGroup.COLUMNS, ProductGroup.HEADS, Group.INNER
-_BY_ENTRY: Layout = Group.BATCH, Group.POSITIONS, ProductGroup.HEADS
 
 
 def sparse_matmul(weights: jax.Array | None, pattern: Pattern, x: jax.Array, n: int) -> jax.Array:
-    """The weights are None, or have the dtype of `x` or of its real part."""
+    """The weights are None, or have the precision of `x`, or 32 bits for its 64."""
     if weights is None:
         return NEIGHBOUR_SUM.bind([x], pattern, n=n)
     return SPARSE_MATMUL.bind([x, weights], pattern, n=n)
@@ -79,16 +70,8 @@ def _with_a_column_for_each_entry(x: jax.Array, pattern: Pattern) -> tuple[jax.A
     return gather(x, Lookup(cols.indices, indexing, cols.order)), pattern
 
 
-class _Product(Definition[Pattern]):
-    """It is linear in each array of data."""
-
-    def params_of(self, call: Call[Pattern]) -> Params:
-        pattern = jax.tree.structure(call.places, lambda x: isinstance(x, Typed))
-        return {"pattern": pattern, **call.params}
-
-    def unpack(self, arrays: Sequence[AnyArray], params: Params) -> Call[Pattern]:
-        own, count = dict(params), len(self.data)
-        return Call(tuple(arrays[:count]), own.pop("pattern").unflatten(arrays[count:]), own)
+class _OverPattern(Product[Pattern]):
+    _read_by_index: ClassVar = [BY_COLUMN]
 
     def index_arguments(self, call: Call[Pattern]) -> list[Argument]:
         sides = {
@@ -103,33 +86,16 @@ class _Product(Definition[Pattern]):
             for name, _ in side.named_arrays()
         ]
 
-    def ranks(self, call: Call[Pattern]) -> dict[AxisGroup, int]:
-        single = dict.fromkeys([*Group, *LookupGroup, *ProductGroup], 1)
-        return single | {
-            Group.BATCH: call.places.batch_rank,
-            ProductGroup.HEADS: call.places.head_rank,
-        }
-
-    def mapped_groups(self, mapped: Sequence[Argument]) -> Sequence[AxisGroup]:
-        if any(not argument.is_data for argument in mapped):
-            return [Group.BATCH]
-        layouts = [self.result, *(argument.layout for argument in mapped)]
-        return [
-            Group.INNER if all(Group.INNER in layout for layout in layouts) else ProductGroup.HEADS
-        ]
-
     def with_one_more(self, group: AxisGroup, places: Pattern) -> Pattern:
         if group is Group.BATCH:
             rows, cols = (dataclasses.replace(s, known=None) for s in (places.rows, places.cols))
-            return Pattern(rows, cols, places.batch_rank + 1, places.head_rank)
-        return dataclasses.replace(
-            places, head_rank=places.head_rank + (group is ProductGroup.HEADS)
-        )
+            places = dataclasses.replace(places, rows=rows, cols=cols)
+        return super().with_one_more(group, places)
 
     def strays(self, call: Call[Pattern]) -> list[Stray]:
         """A matrix that has been compressed has set its padding aside on purpose."""
         pattern, axis, found = call.places, call.places.batch_rank, []
-        for side, layout in [(pattern.rows, _BY_ROW), (pattern.cols, _BY_COLUMN)]:
+        for side, layout in [(pattern.rows, BY_ROW), (pattern.cols, BY_COLUMN)]:
             shape = self.shape_of(call, layout)
             mask = side.rule.bins(side.indices, shape[axis], jnp) == shape[axis]
             found.append(Stray(mask, shape, axis, side.indices))
@@ -141,11 +107,11 @@ class _Product(Definition[Pattern]):
         return [
             name
             for (name, layout), x in named
-            if layout != _BY_ENTRY and may_exceed(x.shape[axis], m)
+            if layout in self._read_by_index and may_exceed(x.shape[axis], m)
         ]
 
     def narrowed(self, name: str) -> Callable[[Call], Call]:
-        number, by_row = list(self.data).index(name), self.data[name] == _BY_ROW
+        number, by_row = list(self.data).index(name), self.data[name] == BY_ROW
 
         def narrow(call: Call[Pattern]) -> Call[Pattern]:
             data, pattern = list(call.data), call.places.transposed if by_row else call.places
@@ -154,21 +120,11 @@ class _Product(Definition[Pattern]):
 
         return narrow
 
-    def result_like(self, call: Call[Pattern]) -> ShapedArray:
-        return call.data[0].update(weak_type=False)
 
-    def jvp(self, call: Call[Pattern], tangents: Tangents) -> tuple[jax.Array, jax.Array]:
-        return multilinear_jvp(self, call, tangents)
-
-    def on_share(self, call: Call[Pattern], share: Share) -> jax.Array:
-        compute = functools.partial(self.bind, places=call.places, **call.params)
-        return summed_over_devices(compute, call.data, share)
-
-
-class _SparseMatmul(_Product):
+class SparseMatmul(_OverPattern):
     name = "jaxext_sparse_matmul"
-    data: ClassVar = {"x": _BY_COLUMN, "weights": _BY_ENTRY}
-    result = _BY_ROW
+    data: ClassVar = {"x": BY_COLUMN, "weights": BY_ENTRY}
+    result = BY_ROW
 
     def title(self, params: Params) -> str:
         return "sparse_matmul"
@@ -181,14 +137,18 @@ class _SparseMatmul(_Product):
         if name == "x":
             n = x.shape[pattern.batch_rank]
             return self.bind([cotangent, *weights], pattern.transposed, n=n)
-        return sampled_dot(cotangent, x, pattern, real=weights[0].dtype != x.dtype)
+        dtype = weights[0].dtype
+        return sampled_dot(cotangent, x, pattern, real=dtype.kind != x.dtype.kind).astype(dtype)
 
     def meeting_groups(self, call: Call[Pattern]) -> set[AxisGroup]:
         return {Group.POSITIONS}
 
     def on_share(self, call: Call[Pattern], share: Share) -> jax.Array:
         pattern, rows = call.places, call.places.rows.plain()
-        if any(share.bin_axes):
+        if (compressed := pattern.rows.compressed) and not share.contributors:
+            compressed = compressed._replace(starts=own_starts(compressed.starts, share))
+            rows = dataclasses.replace(pattern.rows, compressed=compressed)
+        elif any(share.bin_axes):
             indexing = Indexing(pattern.batch_rank, Mode(rows.rule, rows.rule), pattern.batch_rank)
             rows = Side(Lookup(rows.indices, indexing).own(share, rows.rule).indices)
         pattern = dataclasses.replace(pattern, rows=rows, cols=pattern.cols.plain())
@@ -201,17 +161,18 @@ class _SparseMatmul(_Product):
         return fallback.sparse_matmul(call.places, call.params["n"], *call.data)
 
 
-class _NeighbourSum(_SparseMatmul):
+class _NeighbourSum(SparseMatmul):
     """With all weights one."""
 
     name = "jaxext_neighbour_sum"
-    data: ClassVar = {"x": _BY_COLUMN}
+    data: ClassVar = {"x": BY_COLUMN}
 
 
-class _SampledDot(_Product):
+class _SampledDot(_OverPattern):
     name = "jaxext_sampled_dot"
-    data: ClassVar = {"a": _BY_ROW, "b": _BY_COLUMN}
-    result = _BY_ENTRY
+    data: ClassVar = {"a": BY_ROW, "b": BY_COLUMN}
+    result = BY_ENTRY
+    _read_by_index: ClassVar = [BY_ROW, BY_COLUMN]
 
     def title(self, params: Params) -> str:
         return "sampled_dot"
@@ -238,5 +199,5 @@ class _SampledDot(_Product):
 
 
 SPARSE_MATMUL, NEIGHBOUR_SUM, SAMPLED_DOT = map(
-    registered, (_SparseMatmul(), _NeighbourSum(), _SampledDot())
+    registered, (SparseMatmul(), _NeighbourSum(), _SampledDot())
 )

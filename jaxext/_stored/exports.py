@@ -12,6 +12,7 @@ from jaxext._core.index_rules import IndexRule, OutOfRange
 from jaxext._lookup.order import Order
 from jaxext._lookup.plans import Plan
 from jaxext._matrices.sparse import SparseMatrix
+from jaxext._matrices.terms import SparseTerms, WeightedTerms
 from jaxext._product.places import Compressed, Pattern, Side
 
 
@@ -33,7 +34,7 @@ def _decode(text: bytes) -> tuple[Any, ...]:
 
 
 def register() -> None:
-    for node in (Plan, SparseMatrix, Pattern, Side):
+    for node in (Plan, SparseMatrix, SparseTerms, WeightedTerms, Pattern, Side):
         jax.export.register_pytree_node_serialization(
             node,
             serialized_name=f"jaxext.{node.__name__}_v1",

@@ -1,4 +1,4 @@
-"""Cases for the CUDA kernels that the others miss. They differ only in their widths of access.
+"""Cases for the kernels that the others miss: other widths of access, and the operators.
 
 These are compared with NumPy like the rest, but left out of the digest. So a new kernel does not
 change it, and one digest means the same bits in different releases.
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxext._tools.check_cases import Case
+from jaxext._tools.check_operators import operator_cases
 from jaxext._tools.check_products import ProductCase
 from jaxext._tools.check_windows import WindowCase
 
@@ -27,3 +28,4 @@ def variant_cases() -> Iterator[Any]:
     ]:
         yield from (ProductCase("triplets", dtype, (1, width)) for dtype in dtypes.split())
     yield from (WindowCase("spread", dtype) for dtype in ("complex64", "float64"))
+    yield from operator_cases()

@@ -5,7 +5,7 @@ A dropped index has bin n.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -138,6 +138,31 @@ def sampled_dot(
                 ]
             dots[kept] = sums[0]
         return dots.astype(a.dtype) if a.dtype.itemsize < 4 else dots
+
+
+def multiply_add(
+    product: np.ndarray, y: np.ndarray, alpha: np.ndarray, beta: np.ndarray
+) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return times(alpha, product) + times(beta, y)
+
+
+def bilinear_forms(
+    a: np.ndarray, b: np.ndarray, entries: Sequence[np.ndarray], count: int
+) -> np.ndarray:
+    """`entries` is each one's value, row, column and matrix, in the order of a `SparseTerms`."""
+    values, rows, cols, owners = entries
+    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    terms, entry = times(a[rows], times(values[:, None], b[cols])), np.arange(len(rows))
+    sums = np.zeros((32, count, -(-len(rows) // 1024), a.shape[1]), a.dtype)
+    with np.errstate(all="ignore"):
+        np.add.at(sums, (entry % 32, owners, entry // 1024), terms)
+        for half in (16, 8, 4, 2, 1):
+            sums = sums[:half] + sums[half:]
+    stretches = sums.reshape(count, -1).T
+    return scatter_rows(
+        "add", np.zeros((1, count), a.dtype), np.zeros(len(stretches), int), stretches
+    )[0]
 
 
 def canonical_bits(x: np.ndarray) -> bytes:

@@ -6,6 +6,7 @@ cc_library(
     testonly = True,
     srcs = [
         "cases.cc",
+        "operator_cases.cc",
         "product_cases.cc",
         "reference.cc",
         "window_cases.cc",

@@ -11,6 +11,7 @@
 #include "csrc/cpu/product/paths.h"
 #include "csrc/cpu/scatter/scatter.h"
 #include "tests/cpp/expect.h"
+#include "tests/cpp/operator_cases.h"
 #include "tests/cpp/overlaps.h"
 #include "tests/cpp/paths_reached.h"
 #include "tests/cpp/product_cases.h"
@@ -189,6 +190,18 @@ void TestProducts(std::mt19937_64& random) {
       [](const auto& args) { return cpu::SampledDot(args); });
 }
 
+void TestOperators(std::mt19937_64& random) {
+  int64_t threads = 1;
+  const OperatorKernels kernels{
+      [&](const auto& args) { return cpu::SparseMatmul(args, TestPool(threads).pool); },
+      [&](const auto& args) { return cpu::BilinearForms(args, TestPool(threads).pool); }};
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
+    threads = i % 3 ? 3 : i % 2 ? 1 : 32;
+    CheckRandomOperator(random, i % 4 ? 8000 : 400000, kernels);
+  }
+  TestOperatorRefusals(random, kernels);
+}
+
 void TestReductions(std::mt19937_64& random) {
   TestReduceRefusals([](const ReduceArgs& args) { return cpu::Reduce(args); });
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
@@ -272,6 +285,7 @@ int main() {
   for (const Case& c : BoundaryCases(random)) Check(c, {1, 3});
   TestReductions(random);
   TestProducts(random);
+  TestOperators(random);
   TestWindows(random);
   TestSlabsAreBalanced(random);
   TestNarrowRowsBeyondTheCache(random);

@@ -6,6 +6,7 @@
 
 #include "jaxext/cuda.h"
 #include "tests/cpp/expect.h"
+#include "tests/cpp/operator_cases.h"
 #include "tests/cpp/product_cases.h"
 #include "tests/cpp/reference.h"
 #include "tests/cpp/window_cases.h"
@@ -75,6 +76,13 @@ inline void CheckOnCuda(const ProductCase& c, bool planned) {
   Expect(status.ok() && SameBits(c.DotDtype(), result, c.ExpectedDot()),
          "sampled_dot: " + what + status.message);
 }
+
+inline const OperatorKernels kCudaOperators{
+    [](const auto& args) { return RunMatmul(args); },
+    [](const auto& args) {
+      Bytes workspace(cuda::BilinearFormsWorkspaceBytes(args));
+      return cuda::LaunchBilinearForms(args, workspace.data(), workspace.size(), nullptr);
+    }};
 
 inline const WindowKernels kCudaWindows{
     [](const auto& args) { return cuda::LaunchReadWindows(args, nullptr); },

@@ -112,6 +112,13 @@ void TestSparseWorkIgnoresN(std::mt19937_64& random) {
   }
 }
 
+void TestOperators(std::mt19937_64& random) {
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 3; i > 0; --i) {
+    CheckRandomOperator(random, i % 4 ? 5000 : 60000, kCudaOperators);
+  }
+  TestOperatorRefusals(random, kCudaOperators);
+}
+
 void TestProducts(std::mt19937_64& random) {
   for (const ProductCase& c : BoundaryProducts(random)) CheckOnCuda(c, false);
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 3; i > 0; --i) {
@@ -235,6 +242,7 @@ int main() {
   TestLongSorts(random);
   TestReduceRefusals(RunReduce);
   TestProducts(random);
+  TestOperators(random);
   TestWindows(random);
   for (const Case& c : BoundaryCases(random)) Check(c, false);
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "csrc/cpu/product/paths.h"
+#include "csrc/cpu/product/row_writer.h"
 #include "csrc/cpu/product/weighted_rows.h"
 #include "csrc/cpu/scatter/runs.h"
 
@@ -47,7 +48,8 @@ class RowTask {
         bytes_(RowBytes(args.shape, args.dtype)),
         wide_bytes_(WideBytes(args.dtype, bytes_)),
         block_(Max<int>(EntriesAtOnce(wide_bytes_), kRun)),
-        products_(args) {}
+        products_(args),
+        writer_(args) {}
 
   // Does the groups whose cost, which is their row plus their first entry, is in [begin, end).
   void Sum(int64_t batch, const uint32_t* starts, int64_t begin, int64_t end, TermList& groups) {
@@ -78,10 +80,6 @@ class RowTask {
   // A caller's starts can be anything.
   int64_t Start(int64_t row) const { return Min<int64_t>(starts_[row], args_.shape.m); }
 
-  char* Result(int64_t row) const {
-    return static_cast<char*>(args_.result) + (batch_ * args_.shape.rows + row) * bytes_;
-  }
-
   void SumRuns(const uint32_t* starts, int runs, char* out) {
     const EntryBlock block{batch_ * args_.shape.m + starts[0], int(starts[runs] - starts[0])};
     products_.Sum(batch_, block, starts, runs, 0, bytes_, out);
@@ -89,9 +87,10 @@ class RowTask {
   }
 
   void SumShortRows(int64_t row, int64_t end) {
-    if (!IsHalf(args_.dtype)) return SumRuns(starts_ + row, end - row, Result(row));
+    if (char* result = writer_.InPlace(batch_, row))
+      return SumRuns(starts_ + row, end - row, result);
     SumRuns(starts_ + row, end - row, sums_.Reserve((end - row) * wide_bytes_));
-    Narrow(args_.dtype, Result(row), sums_.data(), (end - row) * bytes_);
+    writer_.Write(batch_, row, end - row, sums_.data());
   }
 
   void SumGroups(int64_t row, int64_t begin, int64_t end, TermList& groups) {
@@ -107,7 +106,7 @@ class RowTask {
         SumRuns(starts + run, Min(together, runs - run), sums + run * wide_bytes_);
       }
       SumRows(args_.dtype, sums, runs, wide_bytes_);
-      terms <= kGroup ? Narrow(args_.dtype, Result(row), sums, bytes_)
+      terms <= kGroup ? writer_.Write(batch_, row, 1, sums)
                       : CopyRow(groups.Next(row, wide_bytes_), sums, wide_bytes_);
     }
   }
@@ -117,19 +116,21 @@ class RowTask {
   const int64_t bytes_, wide_bytes_;
   const int block_;
   WeightedRows products_;
+  RowWriter writer_;
   Scratch sums_;
   int64_t batch_ = 0;
   const uint32_t* starts_ = nullptr;
 };
 
 void JoinGroups(const SparseMatmulArgs& args, const std::vector<std::vector<Groups>>& of_tasks) {
-  const int64_t bytes = RowBytes(args.shape, args.dtype), wide = WideBytes(args.dtype, bytes);
+  const int64_t wide = WideBytes(args.dtype, RowBytes(args.shape, args.dtype));
+  RowWriter writer(args);
   std::vector<char> sums;
   int64_t open_row = -1;  // Counted through all batches.
   auto close = [&] {
     if (sums.empty()) return;
     SumRows(args.dtype, sums.data(), sums.size() / wide, wide);
-    Narrow(args.dtype, static_cast<char*>(args.result) + open_row * bytes, sums.data(), bytes);
+    writer.Write(open_row / args.shape.rows, open_row % args.shape.rows, 1, sums.data());
     sums.clear();
   };
   for (const auto& of_task : of_tasks) {

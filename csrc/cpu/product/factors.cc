@@ -20,6 +20,16 @@ Bits CopyIndices(const Bits* __restrict indices, int count, uint32_t* __restrict
   return largest;
 }
 
+template <class Code>
+void CopyCodes(const Code* __restrict codes, int count, uint32_t last, uint32_t* __restrict found) {
+  PrefetchNear(reinterpret_cast<const char*>(codes + count), count * sizeof(Code));
+  for (int i = 0; i < count; ++i) found[i] = Min<uint32_t>(codes[i], last);
+}
+
+void WidenSingles(const float* __restrict singles, int64_t count, double* __restrict doubles) {
+  for (int64_t i = 0; i < count; ++i) doubles[i] = singles[i];
+}
+
 template <bool kWiden>
 void ConvertHalves(DType dtype, char* to, const char* from, int64_t bytes) {
   WithReals<Sum>(dtype, [&](auto sum) {
@@ -37,12 +47,9 @@ constexpr auto kInOrder = [] {
   return bins;
 }();
 
-// Copies `bytes` of row_of(i) for each i, or zeros where that is null, and widens them.
+// Copies `bytes` of row_of(i) for each i, or zeros where that is null. Returns `to`.
 template <class RowOf>
-const char* CopyWide(DType dtype, int count, int64_t bytes, Scratch& scratch, RowOf row_of) {
-  const int64_t wide = count * WideBytes(dtype, bytes);
-  char* const copies = scratch.Reserve(wide + (IsHalf(dtype) ? wide / 2 : 0));
-  char* const narrow = IsHalf(dtype) ? copies + wide : copies;
+const char* CopyRows(int count, int64_t bytes, char* to, RowOf row_of) {
   WithKnownWidth(bytes, [=](auto size) {
     const int ahead = PrefetchDistance(size);
     for (int i = 0; i < count; ++i) {
@@ -50,11 +57,10 @@ const char* CopyWide(DType dtype, int count, int64_t bytes, Scratch& scratch, Ro
         if (const char* later = row_of(i + ahead)) PrefetchRow(later, size);
       }
       const char* row = row_of(i);
-      row ? CopyRow(narrow + i * size, row, size) : void(std::memset(narrow + i * size, 0, size));
+      row ? CopyRow(to + i * size, row, size) : void(std::memset(to + i * size, 0, size));
     }
   });
-  if (IsHalf(dtype)) Widen(dtype, copies, narrow, count * bytes);
-  return copies;
+  return to;
 }
 
 }  // namespace
@@ -87,6 +93,14 @@ bool ReadBins(const Indices& indices, int64_t stride, int64_t n, EntryBlock bloc
       in_range &= bins[i] < n;
     }
     return in_range;
+  });
+}
+
+void ReadCodes(const Codes& codes, EntryBlock block, uint32_t* found) {
+  WithUnsigned(codes.bytes, [&](auto zero) {
+    using Code = decltype(zero);
+    Dispatch<&CopyCodes<Code>>()(static_cast<const Code*>(codes.data) + block.first, block.count,
+                                 codes.count - 1, found);
   });
 }
 
@@ -123,9 +137,11 @@ PickedRows RowPicker::Pick(int64_t batch, EntryBlock block, int64_t first_byte, 
     std::fill_n(bins_ + block.count, kRowsAhead, 0);
     return {table, row_bytes_, bins_, PrefetchesFactors(n_, row_bytes_)};
   }
-  const char* copies = CopyWide(dtype_, block.count, bytes, copies_, [&](int i) {
-    return dropped(i) ? nullptr : table + bins_[i] * row_bytes_;
-  });
+  const int64_t all = block.count * bytes, beside = IsHalf(dtype_) ? 2 * all : 0;
+  char* const copies = copies_.Reserve(beside + all);
+  CopyRows(block.count, bytes, copies + beside,
+           [&](int i) { return dropped(i) ? nullptr : table + bins_[i] * row_bytes_; });
+  if (IsHalf(dtype_)) Widen(dtype_, copies, copies + beside, all);
   return {copies, WideBytes(dtype_, bytes), kInOrder.data(), false};
 }
 
@@ -139,22 +155,39 @@ Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, EntryBlock bloc
     return {static_cast<const char*>(one), 0};
   }
   const char* const weights = static_cast<const char*>(args.weights);
-  const int64_t bytes = args.shape.heads * WeightBytes(args), m = args.shape.m;
-  auto copy = [&](auto row_of) -> Weights {
-    return {CopyWide(args.dtype, block.count, bytes, memory, row_of), WideBytes(args.dtype, bytes)};
-  };
-  if (const uint32_t* positions = args.weight_positions) {
-    const char* const own = weights + batch * m * bytes;
-    if (IsHalf(args.dtype)) {
-      return copy([=](int i) { return own + Min<int64_t>(positions[block[i]], m - 1) * bytes; });
-    }
+  const int64_t bytes = args.shape.heads * StoredWeightBytes(args), m = args.shape.m;
+  const uint32_t* const positions = args.weight_positions;
+  const bool is_narrow = IsHalf(args.dtype) || args.single_weights;
+  if (args.codes.bytes || (positions && !is_narrow)) {
     auto* places = reinterpret_cast<uint32_t*>(memory.Reserve((block.count + kWeightsAhead) * 4));
-    ReadBins({positions, DType::kUint32, false, OutOfRange::kClip}, 1, m, block, places);
     std::fill_n(places + block.count, kWeightsAhead, 0);
-    return {own, bytes, places};
+    if (!positions) {
+      ReadCodes(args.codes, block, places);
+      return {weights + batch * args.codes.count * bytes, bytes, places};
+    }
+    ReadBins({positions, DType::kUint32, false, OutOfRange::kClip}, 1, m, block, places);
+    return {weights + batch * m * bytes, bytes, places};
   }
-  if (!block.picked && !IsHalf(args.dtype)) return {weights + block.first * bytes, bytes};
-  return copy([=](int i) { return weights + block[i] * bytes; });
+  const bool is_in_order = !positions && !block.picked;
+  if (is_in_order && !is_narrow) return {weights + block.first * bytes, bytes};
+
+  const int64_t all = block.count * bytes;
+  char* const wide = memory.Reserve(is_narrow ? 3 * all : all);
+  const char* picked = weights + block.first * bytes;
+  if (is_in_order) {
+    PrefetchStream(picked + all - kStreamAheadBytes, all);
+  } else {
+    picked = CopyRows(block.count, bytes, is_narrow ? wide + 2 * all : wide, [=](int i) {
+      return weights +
+             (positions ? batch * m + Min<int64_t>(positions[block[i]], m - 1) : block[i]) * bytes;
+    });
+  }
+  if (IsHalf(args.dtype)) Widen(args.dtype, wide, picked, all);
+  if (args.single_weights) {
+    Dispatch<&WidenSingles>()(reinterpret_cast<const float*>(picked), all / 4,
+                              reinterpret_cast<double*>(wide));
+  }
+  return {wide, bytes << is_narrow};
 }
 
 }  // namespace jaxext::cpu

@@ -19,6 +19,9 @@ struct EntryBlock {
 // Writes the bin of each entry, or n if it is dropped. Returns whether all are in range.
 bool ReadBins(const Indices& indices, int64_t stride, int64_t n, EntryBlock block, uint32_t* bins);
 
+// Writes the code of each entry of a block that is not picked. One out of range becomes the last.
+void ReadCodes(const Codes& codes, EntryBlock block, uint32_t* found);
+
 // Reads both for a product, and gives every entry that is padding the row n.
 void ReadEntries(const SparseMatmulArgs& args, EntryBlock block, uint32_t* rows, uint32_t* cols);
 
@@ -71,6 +74,7 @@ struct Weights {
   const uint32_t* places = nullptr;
 };
 
+// With codes, `args.weights` must be what WeighCodes wrote.
 Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, EntryBlock block, Scratch& memory);
 
 }  // namespace jaxext::cpu

@@ -21,6 +21,16 @@ bool PaysToFindStarts(const SparseMatmulArgs& args, int64_t threads);
 // `starts` is the arguments' own, or comes from FindStarts.
 Job SumByRow(const SparseMatmulArgs& args, int64_t threads, const uint32_t* starts, Unfit unfit);
 
+inline Job SumByRow(const SparseMatmulArgs& args, int64_t threads) {
+  return SumByRow(args, threads, args.starts, std::make_shared<std::atomic<bool>>(false));
+}
+
+// For an outer other than 1, with the arguments' own starts.
+Job SumByRowInGroups(const SparseMatmulArgs& args, int64_t threads);
+
+// Writes the weight of each batch, code and head. The other stages take those as `weights`.
+Stage WeighCodes(const SparseMatmulArgs& args, int64_t threads, char* weights);
+
 Job SortAndSumByRow(const SparseMatmulArgs& args, int64_t threads);
 Job ScatterProducts(const SparseMatmulArgs& args, int64_t threads);
 

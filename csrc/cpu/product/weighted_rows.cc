@@ -88,11 +88,16 @@ WeightedRows::WeightedRows(const SparseMatmulArgs& args)
       weight_for_each_(args.weights && args.shape.heads > 1 &&
                        WeightBytes(args) == args.shape.width * ElementBytes(args.dtype)),
       loops_(ChooseLoops(args, weight_for_each_)),
+      narrow_loop_(ChooseNarrowLoop(args)),
       x_(args.x, args.dtype, args.shape.cols, RowBytes(args.shape, args.dtype), args.entries.cols,
          args.entries.stride) {}
 
 void WeightedRows::Sum(int64_t batch, EntryBlock block, const uint32_t* starts, int sums,
                        int64_t first_byte, int64_t bytes, char* out) {
+  was_picked_ = false;
+  if (narrow_loop_ && !block.picked &&
+      SumNarrowRows(narrow_loop_, args_, batch, block.first, starts, sums, out))
+    return;
   const DType dtype = args_.dtype;
   const auto [x, weights] = Pick(batch, block, first_byte, bytes);
   const int64_t head_bytes = args_.shape.width * ElementBytes(dtype);

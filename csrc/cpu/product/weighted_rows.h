@@ -4,6 +4,7 @@
 #include <array>
 
 #include "csrc/cpu/product/factors.h"
+#include "csrc/cpu/product/narrow_rows.h"
 
 namespace jaxext::cpu {
 
@@ -15,6 +16,7 @@ class WeightedRows {
   // The factors, for `bytes` of each row from `first_byte` on.
   std::pair<PickedRows, Weights> Pick(int64_t batch, EntryBlock block, int64_t first_byte,
                                       int64_t bytes) {
+    was_picked_ = true;
     return {x_.Pick(batch, block, first_byte, bytes), PickWeights(args_, batch, block, weights_)};
   }
 
@@ -25,7 +27,7 @@ class WeightedRows {
            int64_t bytes, char* out);
 
   // Whether a column of the last block was dropped, and so read zeros.
-  bool dropped_any() const { return x_.dropped_any(); }
+  bool dropped_any() const { return was_picked_ && x_.dropped_any(); }
 
   struct Strip;
   // For 1, 2, 4, ... elements at once.
@@ -35,6 +37,8 @@ class WeightedRows {
   const SparseMatmulArgs& args_;
   const bool weight_for_each_;  // Whether the weights are as wide as the rows.
   const Loops loops_;
+  const NarrowLoop narrow_loop_;
+  bool was_picked_ = false;  // Whether the last block went through Pick.
   RowPicker x_;
   Scratch weights_;
 };

@@ -25,38 +25,64 @@ void Interleave(const LaneView& lane, int64_t count, char* __restrict packed) {
 }
 
 #ifdef __x86_64__
-// AVX2 is slow to shuffle between the halves of a vector, so here the loads do that.
+// Transposes two squares of 16 bytes a side. It reads from(i) for each of their rows, and writes
+// their columns side by side, at to(k). AVX2 is slow to shuffle between the halves of a vector, so
+// here the loads do that.
+template <int kBytes, class From, class To>
+[[JAXEXT_AVX2]] inline void TransposeSquares(From from, To to) {
+  constexpr int kSide = 16 / kBytes;
+  __m256i in[kSide];
+  for (int i = 0; i < kSide; ++i) {
+    in[i] = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(from(i + kSide)),
+                                reinterpret_cast<const __m128i*>(from(i)));
+  }
+  if constexpr (kBytes == 4) {
+    const __m256i a = in[0], b = in[1], c = in[2], d = in[3];
+    in[0] = _mm256_unpacklo_epi32(a, b);
+    in[1] = _mm256_unpacklo_epi32(c, d);
+    in[2] = _mm256_unpackhi_epi32(a, b);
+    in[3] = _mm256_unpackhi_epi32(c, d);
+  }
+  for (int k = 0; k < kSide; k += 2) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to(k)), _mm256_unpacklo_epi64(in[k], in[k + 1]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to(k + 1)),
+                        _mm256_unpackhi_epi64(in[k], in[k + 1]));
+  }
+}
+
+template <int kBytes>
+[[JAXEXT_AVX2, gnu::flatten]] int64_t DeinterleaveAvx2(const LaneView& lane, int64_t count,
+                                                       const char* packed) {
+  constexpr int kSide = 16 / kBytes;
+  const int64_t whole = count / (2 * kSide) * 2 * kSide, row = lane.PackedBytes();
+  for (int first = 0; first < lane.group; first += kSide, packed += 16) {
+    char* members[kSide];
+    for (int g = 0; g < kSide; ++g) members[g] = lane.Member(first + g);
+    for (int64_t i = 0; i < whole; i += 2 * kSide) {
+      if (i * kBytes % kCacheLine == 0) {  // The next call's rows.
+        for (const char* member : members) __builtin_prefetch(member + (i + count) * kBytes, 1, 2);
+      }
+      TransposeSquares<kBytes>([&](int k) { return packed + (i + k) * row; },
+                               [&](int g) { return members[g] + i * kBytes; });
+    }
+  }
+  return whole;
+}
+
 template <int kBytes, int kGroup>
-[[JAXEXT_AVX2]] void InterleaveAvx2(const LaneView& lane, int64_t count, char* packed) {
-  constexpr int kSide = 16 / kBytes;  // Each half of the vectors transposes a square.
+[[JAXEXT_AVX2, gnu::flatten]] void InterleaveAvx2(const LaneView& lane, int64_t count,
+                                                  char* packed) {
+  constexpr int kSide = 16 / kBytes;
   const int64_t whole = count / kSide * kSide;
   for (int first = 0; first < kGroup; first += 2 * kSide) {
     const char* members[2 * kSide];
     for (int g = 0; g < 2 * kSide; ++g) members[g] = lane.Member(first + g);
     for (int64_t i = 0; i < whole; i += kSide) {
-      __m256i in[kSide];
-      for (int g = 0; g < kSide; ++g) {
-        in[g] =
-            _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(members[g + kSide] + i * kBytes),
-                                reinterpret_cast<const __m128i*>(members[g] + i * kBytes));
-      }
       if (i * kBytes % kCacheLine == 0) {  // The next call's rows.
         for (const char* member : members) __builtin_prefetch(member + (i + count) * kBytes, 0, 2);
       }
-      if constexpr (kBytes == 4) {
-        const __m256i a = in[0], b = in[1], c = in[2], d = in[3];
-        in[0] = _mm256_unpacklo_epi32(a, b);
-        in[1] = _mm256_unpacklo_epi32(c, d);
-        in[2] = _mm256_unpackhi_epi32(a, b);
-        in[3] = _mm256_unpackhi_epi32(c, d);
-      }
-      for (int k = 0; k < kSide; k += 2) {
-        char* row = packed + ((i + k) * kGroup + first) * kBytes;
-        _mm256_storeu_si256(reinterpret_cast<__m256i*>(row),
-                            _mm256_unpacklo_epi64(in[k], in[k + 1]));
-        _mm256_storeu_si256(reinterpret_cast<__m256i*>(row + kGroup * kBytes),
-                            _mm256_unpackhi_epi64(in[k], in[k + 1]));
-      }
+      TransposeSquares<kBytes>([&](int g) { return members[g] + i * kBytes; },
+                               [&](int k) { return packed + ((i + k) * kGroup + first) * kBytes; });
     }
   }
   if (whole < count) {
@@ -86,6 +112,17 @@ Interleaver ChooseInterleaver(const LaneView& lane) {
   if (lane.bytes == 8) return ForGroup<8>(lane.group);
   if (lane.bytes == 16) return ForGroup<16>(lane.group);
   return nullptr;
+}
+
+int64_t Deinterleave([[maybe_unused]] const LaneView& lane, [[maybe_unused]] int64_t count,
+                     [[maybe_unused]] const char* packed) {
+#ifdef __x86_64__
+  if (ActiveIsa() >= Isa::kAvx2 && lane.members == lane.group && lane.PackedBytes() >= 32) {
+    if (lane.bytes == 4) return DeinterleaveAvx2<4>(lane, count, packed);
+    if (lane.bytes == 8) return DeinterleaveAvx2<8>(lane, count, packed);
+  }
+#endif
+  return 0;
 }
 
 }  // namespace jaxext::cpu

@@ -11,4 +11,7 @@ using Interleaver = void (*)(const LaneView& lane, int64_t count, char* packed);
 // 8 or 16 bytes.
 Interleaver ChooseInterleaver(const LaneView& lane);
 
+// Unpacks as many of the first `count` rows as vectors can, and says how many that was.
+int64_t Deinterleave(const LaneView& lane, int64_t count, const char* packed);
+
 }  // namespace jaxext::cpu

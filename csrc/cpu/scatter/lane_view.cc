@@ -33,7 +33,9 @@ void Pack(const LaneView& lane, const uint32_t* picked, int64_t count, char* pac
 }
 
 void Unpack(const LaneView& lane, const uint32_t* picked, int64_t count, const char* packed) {
-  ForCells(lane, lane.members, picked, count,
+  const int64_t done = picked ? 0 : Deinterleave(lane, count, packed);
+  packed += done * lane.PackedBytes();
+  ForCells(lane.From(done), lane.members, picked, count - done,
            [packed](char* cell, int64_t at, auto bytes) { CopyRow(cell, packed + at, bytes); });
 }
 

@@ -2,6 +2,7 @@
 
 #include "csrc/core/product.h"
 #include "csrc/cuda/index_view.h"
+#include "csrc/cuda/multiply.h"
 
 namespace jaxext::cuda {
 
@@ -32,12 +33,23 @@ EntryView ColsOf(const Args& args) {
   return {args.entries.cols, args.shape.cols, args.shape.m, args.entries.stride};
 }
 
-// Each step is rounded: nvcc is told not to contract them.
-template <class T>
-JAXEXT_HD void MultiplyComplex(const T* a, const T* b, T* product) {
-  const T real = a[0] * b[0] - a[1] * b[1];
-  product[1] = a[0] * b[1] + a[1] * b[0];
-  product[0] = real;
-}
+// The codes of all batches. One out of range reads as the last.
+struct CodeView {
+  const void* data;
+  int32_t bytes;
+  uint32_t last;
+
+  explicit CodeView(const Codes& codes)
+      : data(codes.data), bytes(codes.bytes), last(codes.count - 1) {}
+
+  // If it is not `wanted`, this reads entry 0, as a short load cannot be left out without a branch.
+  JAXEXT_HD uint32_t operator()(int64_t entry, bool wanted) const {
+    entry = wanted ? entry : 0;
+    const uint32_t code = bytes == 1   ? Load(static_cast<const uint8_t*>(data) + entry)
+                          : bytes == 2 ? Load(static_cast<const uint16_t*>(data) + entry)
+                                       : Load(static_cast<const uint32_t*>(data) + entry);
+    return Min(code, last);
+  }
+};
 
 }  // namespace jaxext::cuda

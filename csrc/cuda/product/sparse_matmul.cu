@@ -19,11 +19,43 @@ struct ResolveCols {
   }
 };
 
-template <class Cells, bool kComplexWeights>
+// The weight of each batch, code and head.
+template <class T, int kParts>
+struct WeighCodes {
+  using Weight = Vector<T, kParts>;
+
+  Codes codes;
+  bool has_complex_values;
+  int64_t heads;
+  const Weight* of_matrices;
+  Weight* weights;
+
+  JAXEXT_HD void operator()(int64_t item) const {
+    int64_t code = item;
+    const int64_t head = Peel(code, heads);
+    int64_t batch = code;
+    Peel(batch, codes.count);
+    const int64_t owner = Min<int64_t>(Load(codes.owners + code), codes.matrices - 1);
+    Weight weight = Load(of_matrices + (batch * codes.matrices + owner) * heads + head);
+    Scale(weight, codes.values, code, has_complex_values);
+    Store(weights + item, weight);
+  }
+};
+
+// Where a product's weights come from. Each source has kernels of its own, so none pays for
+// another.
+enum class Weighting {
+  kPlain,
+  kGeneral,  // As plain, but they may be single, and there may be an outer.
+  kCoded,    // There may be an outer.
+};
+
+template <class Cells, bool kComplexWeights, Weighting kWeighting>
 struct Products {
   using Cell = typename Cells::Cell;
-  using Weight = Vector<typename Cells::Combiner::Value, 1 + kComplexWeights>;
-  static constexpr int kCount = sizeof(Cell) / sizeof(typename Cells::Combiner::Value);
+  using Value = typename Cells::Combiner::Value;
+  using Weight = Vector<Value, 1 + kComplexWeights>;
+  static constexpr int kCount = sizeof(Cell) / sizeof(Value);
   static constexpr int kTermBytes = sizeof(typename Cells::Acc) + sizeof(Weight);
 
   const Weight* weights;
@@ -31,17 +63,40 @@ struct Products {
   const Cell* x;
   uint32_t n, heads, cells_in_head;
   Weight one;  // For when there are no weights.
+  CodeView codes;
+  bool single_weights;
 
-  JAXEXT_HD typename Cells::Acc Term(const Cells& cells, int64_t batch, int64_t entry,
-                                     int64_t column, bool wanted) const {
-    const int64_t first = batch * cells.m;
-    const uint32_t col = LoadIf(wanted, cols, first + entry, n);
+  JAXEXT_HD Weight WeightOf(int64_t m, int64_t batch, int64_t entry, int64_t head,
+                            bool wanted) const {
+    const int64_t first = batch * m;
+    if constexpr (kWeighting == Weighting::kCoded) {
+      const int64_t code = batch * (codes.last + 1) + codes(first + entry, wanted);
+      return Load(weights + code * heads + head);
+    }
     const uint32_t own = Min<uint32_t>(
         LoadIf<uint32_t>(wanted && weight_positions, weight_positions, first + entry, entry),
-        cells.m - 1);
+        m - 1);
+    const int64_t at = (first + own) * heads + head;
+    if constexpr (kWeighting == Weighting::kGeneral && sizeof(Value) == 8) {
+      using Single = Vector<float, 1 + kComplexWeights>;
+      const Single single =
+          LoadIf(wanted && single_weights, reinterpret_cast<const Single*>(weights), at, Single{1});
+      Weight wide;
+      JAXEXT_UNROLL
+      for (int i = 0; i <= kComplexWeights; ++i) wide.at[i] = single.at[i];
+      return LoadIf(wanted && weights && !single_weights, weights, at, wide);
+    }
+    return LoadIf(wanted && weights, weights, at, one);
+  }
+
+  JAXEXT_HD typename Cells::Acc Term(const Cells& cells, int64_t row, int64_t entry, int64_t column,
+                                     bool wanted) const {
+    int64_t batch = row;
+    if (kWeighting != Weighting::kPlain) Peel(batch, cells.outer);
+    const uint32_t col = LoadIf(wanted, cols, batch * cells.m + entry, n);
     const int64_t head = static_cast<uint32_t>(column) / cells_in_head;
-    const Weight weight = LoadIf(wanted && weights, weights, (first + own) * heads + head, one);
-    auto term = cells.Widen(LoadIf(col < n, x, (batch * n + col) * cells.columns + column));
+    const Weight weight = WeightOf(cells.m, batch, entry, head, wanted);
+    auto term = cells.Widen(LoadIf(col < n, x, (row * n + col) * cells.columns + column));
     JAXEXT_UNROLL
     for (int i = 0; i < kCount; i += 1 + kComplexWeights) {
       if constexpr (kComplexWeights) {
@@ -54,29 +109,58 @@ struct Products {
   }
 };
 
-template <bool kComplexWeights, class Cells>
-void SumProducts(const Cells& cells, const SparseMatmulArgs& args, const uint32_t* cols,
-                 const Order& order, Workspace& workspace, Stream& stream) {
-  using Source = Products<Cells, kComplexWeights>;
-  const Source source{static_cast<const typename Source::Weight*>(args.weights),
+template <bool kComplexWeights, Weighting kWeighting, class Cells>
+void SumProductsFrom(const Cells& cells, const SparseMatmulArgs& args, const uint32_t* cols,
+                     const Order& order, Workspace& workspace, Stream& stream) {
+  using Source = Products<Cells, kComplexWeights, kWeighting>;
+  using Weight = typename Source::Weight;
+  const uint32_t heads = args.shape.heads, cells_in_head = cells.columns / heads;
+  auto* weights = static_cast<const Weight*>(args.weights);
+  if constexpr (kWeighting == Weighting::kCoded) {
+    const int64_t count = args.shape.batch * args.codes.count * heads;
+    Weight* table = workspace.Take<Weight>(count);
+    LaunchEach(stream, count,
+               WeighCodes<typename Source::Value, 1 + kComplexWeights>{
+                   args.codes, HasComplexValues(args.codes, args.dtype), heads, weights, table});
+    weights = table;
+  }
+  const Source source{weights,
                       args.weight_positions,
                       cols,
                       static_cast<const typename Cells::Cell*>(args.x),
                       static_cast<uint32_t>(args.shape.cols),
-                      static_cast<uint32_t>(args.shape.heads),
-                      static_cast<uint32_t>(cells.columns / args.shape.heads),
-                      {cells.combiner.Narrow(1)}};
+                      heads,
+                      cells_in_head,
+                      {cells.combiner.Narrow(1)},
+                      CodeView(args.codes),
+                      args.weights && args.single_weights};
+  Finish finish{args.addend, heads, cells_in_head};
+  finish.addend.real_alpha |= !IsComplex(args.dtype);
+  finish.addend.real_beta |= !IsComplex(args.dtype);
   const ScatterArgs scatter = AsScatter(args);
   SumInOrder(cells, source, scatter, ChooseRuns(scatter.shape, order.offsets, IsNarrow(cells)),
-             order, workspace, stream);
+             order, workspace, stream, finish);
+}
+
+template <bool kComplexWeights, class Cells, class... Rest>
+void SumProducts(const Cells& cells, const SparseMatmulArgs& args, Rest&... rest) {
+  if constexpr (!Cells::Combiner::kConverts) {
+    if (args.codes.bytes && args.shape.m > 0)
+      return SumProductsFrom<kComplexWeights, Weighting::kCoded>(cells, args, rest...);
+    if (args.outer > 1 || args.single_weights)
+      return SumProductsFrom<kComplexWeights, Weighting::kGeneral>(cells, args, rest...);
+  }
+  SumProductsFrom<kComplexWeights, Weighting::kPlain>(cells, args, rest...);
 }
 
 Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Extent& workspace) {
   if (Status status = Validate(args); !status.ok()) return status;
   const int64_t needed = SparseMatmulWorkspaceBytes(args, plan);
   if (Status status = ValidateScratch(plan, workspace, needed); !status.ok()) return status;
-  if (WidestAccess(args.x, args.result) < ElementBytes(args.dtype) ||
-      WidestAccess(args.weights) < WeightBytes(args)) {
+  const Addend& addend = args.addend;
+  if (WidestAccess(args.x, addend.y, args.result) < ElementBytes(args.dtype) ||
+      WidestAccess(args.weights) < StoredWeightBytes(args) ||
+      WidestAccess(addend.alpha, addend.beta, args.codes.values) < PartBytes(args.dtype)) {
     return Invalid("an array is not aligned to the size of its elements");
   }
   const Extent used{workspace.data, needed}, result = ResultExtent(args);
@@ -94,19 +178,23 @@ Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Exte
 int64_t SparseMatmulWorkspaceBytes(const SparseMatmulArgs& args, const Plan& plan) {
   if (args.dtype < DType::kFloat16 || args.dtype > DType::kComplex128) return 0;
   const auto [batch, rows, cols, m, heads, width] = args.shape;
-  return SparseMatmulBytes<int64_t>(args, plan.bins,
-                                    {ElementBytes(args.dtype), batch, m, heads * width});
+  return SparseMatmulBytes<int64_t>(
+      args, plan.bins, {ElementBytes(args.dtype), batch, m, args.outer * heads * width},
+      args.codes.bytes ? batch * args.codes.count * heads : 0);
 }
 
-Status LaunchSparseMatmul(const SparseMatmulArgs& args, void* workspace_data,
+Status LaunchSparseMatmul(const SparseMatmulArgs& given, void* workspace_data,
                           int64_t workspace_bytes, CUstream_st* native_stream, const Plan& plan) {
-  if (Status status = ValidateLaunch(args, plan, {workspace_data, workspace_bytes}); !status.ok()) {
+  if (Status status = ValidateLaunch(given, plan, {workspace_data, workspace_bytes});
+      !status.ok()) {
     return status;
   }
-  const ProductShape& shape = args.shape;
+  SparseMatmulArgs args = given;
+  ProductShape& shape = args.shape;
+  if (shape.cols == 0) shape.m = 0;
   const ScatterArgs scatter = AsScatter(args);
   Stream stream(native_stream);
-  if (ResultExtent(args).bytes == 0 || shape.m == 0 || shape.cols == 0) {
+  if (ResultExtent(args).bytes == 0 || (shape.m == 0 && !args.addend.y)) {
     InitialiseResult(scatter, stream);
     return stream.status();
   }
@@ -119,7 +207,8 @@ Status LaunchSparseMatmul(const SparseMatmulArgs& args, void* workspace_data,
   }
   const Order order = OrderEntries(args, plan, workspace, stream);
   // A cell lies within one head.
-  const int widest = WidestAccess(args.x, args.result, shape.width * ElementBytes(args.dtype));
+  const int widest =
+      WidestAccess(args.x, args.addend.y, args.result, shape.width * ElementBytes(args.dtype));
   WithReals<Sum>(args.dtype, [&](auto combiner) {
     WithCells(combiner, scatter, widest, [&](auto cells) {
       using Cell = typename decltype(cells)::Cell;

@@ -8,6 +8,7 @@
 
 #include "csrc/cuda/each.h"
 #include "csrc/cuda/scatter/cells.h"
+#include "csrc/cuda/scatter/finish.h"
 #include "csrc/cuda/scatter/order.h"
 
 namespace jaxext::cuda {
@@ -42,7 +43,8 @@ Partials<Acc> TakePartials(int64_t lines, int64_t size, Workspace& workspace) {
 
 // Ends the bins that the first level has left in `in`.
 void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
-                    const Partials<void>& in, Workspace& workspace, Stream& stream);
+                    const Partials<void>& in, const Finish& finish, Workspace& workspace,
+                    Stream& stream);
 
 template <class Cells>
 struct Level {
@@ -51,6 +53,7 @@ struct Level {
   Cells cells;
   Order order;
   Partials<Acc> out;
+  Finish finish;
 
   JAXEXT_HD int64_t BatchOf(int64_t row) const {
     Peel(row, cells.outer);
@@ -58,7 +61,7 @@ struct Level {
   }
 
   JAXEXT_HD void Deliver(const RunOfBin& of, int64_t row, int64_t column, const Acc& sum) const {
-    if (of.segment.count < kRun) return cells.StoreResult(row, of.segment.bin, column, sum);
+    if (of.segment.count < kRun) return finish.Store(cells, row, of.segment.bin, column, sum);
     const int64_t at =
         row * out.size + (of.segment.start >> kRunBits) + Max<int64_t>(of.run - 1, 0);
     Store((of.run ? out.rest : out.firsts) + at * cells.columns + column, sum);

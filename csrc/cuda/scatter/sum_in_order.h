@@ -44,12 +44,12 @@ void LaunchFirstLevel(const Level<Cells>& level, const Source& source, const Sca
 template <class Cells, class Source>
 void SumInOrder(const Cells& cells, const Source& source, const ScatterArgs& args,
                 const ScatterChoice& choice, const Order& order, Workspace& workspace,
-                Stream& stream) {
+                Stream& stream, const Finish& finish = {}) {
   const int64_t lines = Rows(args.shape) * cells.columns;
   const auto out = TakePartials<typename Cells::Acc>(lines, cells.m / kRun, workspace);
-  LaunchFirstLevel(Level<Cells>{cells, order, out}, source, args, choice, stream);
+  LaunchFirstLevel(Level<Cells>{cells, order, out, finish}, source, args, choice, stream);
   SumUpperLevels(args, sizeof(typename Cells::Cell), order, {out.firsts, out.rest, out.size},
-                 workspace, stream);
+                 finish, workspace, stream);
 }
 
 }  // namespace jaxext::cuda

@@ -47,7 +47,8 @@ struct ShortBins {
     if (segment.count == 0 || segment.count >= kRun || (!by_bin && segment.start != item)) return;
     JAXEXT_NO_UNROLL
     for (int64_t column = first; column < level.cells.columns; column += sharers) {
-      level.cells.StoreResult(row, segment.bin, column, level.Sum({segment, 0}, row, column));
+      level.finish.Store(level.cells, row, segment.bin, column,
+                         level.Sum({segment, 0}, row, column));
     }
   }
 };
@@ -114,12 +115,14 @@ void Launch(Level<Cells> level, int64_t rows, Workspace& workspace, Stream& stre
 }  // namespace
 
 void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
-                    const Partials<void>& in, Workspace& workspace, Stream& stream) {
+                    const Partials<void>& in, const Finish& finish, Workspace& workspace,
+                    Stream& stream) {
   WithCombiner(args.op, args.dtype, [&](auto combiner) {
     WithCells(combiner, args, cell_bytes, [&](auto cells) {
       using Acc = typename decltype(cells)::Acc;
       const Partials<Acc> typed{static_cast<Acc*>(in.firsts), static_cast<Acc*>(in.rest), in.size};
-      Launch(Level<decltype(cells)>{cells, order, typed}, Rows(args.shape), workspace, stream);
+      Launch(Level<decltype(cells)>{cells, order, typed, finish}, Rows(args.shape), workspace,
+             stream);
     });
   });
 }

@@ -21,6 +21,7 @@ Status Scatter(const ScatterArgs& args, const Pool& pool = {});
 Status Reduce(const ReduceArgs& args, const Pool& pool = {});
 Status SparseMatmul(const SparseMatmulArgs& args, const Pool& pool = {});
 Status SampledDot(const SampledDotArgs& args, const Pool& pool = {});
+Status BilinearForms(const BilinearFormsArgs& args, const Pool& pool = {});
 Status ReadWindows(const ReadWindowsArgs& args, const Pool& pool = {});
 Status AddWindows(const AddWindowsArgs& args, const Pool& pool = {});
 Status WeightGradient(const WeightGradientArgs& args, const Pool& pool = {});

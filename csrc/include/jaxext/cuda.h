@@ -49,6 +49,10 @@ JAXEXT_EXPORT Status LaunchSparseMatmul(const SparseMatmulArgs& args, void* work
 
 JAXEXT_EXPORT Status LaunchSampledDot(const SampledDotArgs& args, CUstream_st* stream);
 
+JAXEXT_EXPORT int64_t BilinearFormsWorkspaceBytes(const BilinearFormsArgs& args);
+JAXEXT_EXPORT Status LaunchBilinearForms(const BilinearFormsArgs& args, void* workspace,
+                                         int64_t workspace_bytes, CUstream_st* stream);
+
 JAXEXT_EXPORT Status LaunchReadWindows(const ReadWindowsArgs& args, CUstream_st* stream);
 JAXEXT_EXPORT Status LaunchWeightGradient(const WeightGradientArgs& args, CUstream_st* stream);
 

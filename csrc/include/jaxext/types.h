@@ -108,6 +108,27 @@ struct Entries {
   int64_t stride = 1;  // 2 if rows and columns alternate in one array.
 };
 
+// The values of several matrices of one shape, whose entries lie together. Each entry has a code,
+// which stands for one value of one matrix.
+struct Codes {
+  int32_t bytes = 0;           // Of each code: 1, 2 or 4. 0 if there are none.
+  const void* data = nullptr;  // (batch, m), unsigned
+  int64_t count = 0;           // How many different codes there are.
+  int64_t matrices = 0;
+  const void* values = nullptr;      // (batch, count)
+  const uint32_t* owners = nullptr;  // (batch, count): which matrix
+  bool real_values = false;          // Though the call's dtype is complex.
+};
+
+// Makes the result alpha * product + beta * y, with each step rounded.
+struct Addend {
+  const void* y = nullptr;      // Shaped as the result, which it may equal. Null if there is none.
+  const void* alpha = nullptr;  // (batch, heads)
+  const void* beta = nullptr;
+  bool real_alpha = false;  // Though the call's dtype is complex.
+  bool real_beta = false;
+};
+
 // result[rows[k]] += weights[k] * x[cols[k]], from zeros.
 struct SparseMatmulArgs {
   DType dtype = DType::kFloat32;
@@ -123,6 +144,26 @@ struct SparseMatmulArgs {
   // of each row and the end of the last. Dropped columns then read zeros.
   const uint32_t* starts = nullptr;
   const uint32_t* weight_positions = nullptr;  // (batch, m), if entry k's weight is not the k-th.
+  bool single_weights = false;  // They have 32-bit parts, though `dtype` has 64-bit ones.
+
+  // These three need `starts`, and a dtype of float32 or wider.
+  int64_t outer = 1;  // x and the result are then (batch, outer, n, heads, width).
+  // `weights` is then (batch, matrices, heads), and is real only if the values are. An entry's
+  // weight is that of its matrix times its value.
+  Codes codes = {};
+  Addend addend = {};
+};
+
+// For each matrix, the sum of a[row] * (value * b[col]) over its entries and the width.
+struct BilinearFormsArgs {
+  DType dtype = DType::kFloat32;  // Or wider.
+  ProductShape shape;
+  const uint32_t* starts = nullptr;  // As for SparseMatmulArgs.
+  const uint32_t* cols = nullptr;    // (batch, m)
+  Codes codes;
+  const void* a = nullptr;  // (batch, rows, heads, width)
+  const void* b = nullptr;  // (batch, cols, heads, width)
+  void* result = nullptr;   // (batch, matrices, heads)
 };
 
 // result[k] = the sum over width of a[rows[k]] * b[cols[k]], or 0 for padding.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jaxext._tools.workloads import matrices
 from jaxext._tools.workloads.lookups import OPERATIONS, Lookup, Shape
+from jaxext._tools.workloads.operators import Evolution
 from jaxext._tools.workloads.products import Product
 from jaxext._tools.workloads.windows import Points
 from jaxext._tools.workloads.workload import Workload
@@ -96,6 +97,8 @@ def _products(table: str) -> Iterator[Workload]:
     graph = case(name="graph", side=matrices.NODES, entries=matrices.EDGES, columns=64)
     for operation in ("matmul", "sampled_dot"):
         yield replace(graph, operation=operation, dtype="float32")
+    for operation in ("multiply_add", "terms", "terms-gradient"):
+        yield replace(Evolution(**vars(spins)), operation=operation)
 
 
 def _windows(table: str) -> Iterator[Workload]:

@@ -61,13 +61,13 @@ class Product(Workload):
             length = -(-self.entries // (1 if self.pattern == "one-row" else self.side))
             rows, place = np.divmod(np.arange(self.entries), length)
             cols = (rows + place) % self.side if self.pattern == "band" else cols
-        if self.operation == "matmul":
+        if is_matrix := self.operation != "sampled_dot":
             order = np.lexsort((cols, rows))
             rows, cols = rows[order], cols[order]
         dense = (self.side, *[self.columns][: self.columns - 1])
         first, x = (
             small_integers(random, shape, self.dtype)
-            for shape in (rows.shape if self.operation == "matmul" else dense, dense)
+            for shape in (rows.shape if is_matrix else dense, dense)
         )
         return first, rows.astype(np.int32), cols.astype(np.int32), x
 

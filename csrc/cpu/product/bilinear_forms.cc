@@ -1,0 +1,144 @@
+// The bilinear forms of matrices whose entries lie together. A task sums stretches of entries, into
+// partial sums for each matrix that stay in the cache, and a reduction adds up the stretches.
+#include <algorithm>
+#include <array>
+
+#include "csrc/cpu/isa.h"
+#include "csrc/cpu/job.h"
+#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/product/factors.h"
+
+namespace jaxext::cpu {
+namespace {
+
+constexpr int kFormStripBytes = 32;
+
+// Some columns of the entries [begin, end) of one stretch.
+struct FormStrip {
+  const BilinearFormsArgs& args;
+  const uint32_t* starts;
+  int64_t row, begin, end;  // `row` is that of the first.
+  const char *a, *b;
+  const uint32_t *cols, *codes, *owners;  // The first two begin at `begin`.
+  const char* values;
+  char* partials;  // (matrices, kDotPartials, columns). Each matrix's first gets its sum.
+};
+
+template <class T, bool kComplex, bool kComplexValues, int kCount>
+void SumFormStrip(const FormStrip& given) {
+  using Math = Arithmetic<T, kComplex, kCount>;
+  using Vector = typename Math::Vector;
+  const FormStrip strip = given;
+  const int64_t rows = strip.args.shape.rows,
+                row_bytes = RowBytes(strip.args.shape, strip.args.dtype);
+  const uint32_t matrices = strip.args.codes.matrices, n = strip.args.shape.cols;
+  Vector* const partials = reinterpret_cast<Vector*>(strip.partials);
+  std::fill_n(partials, int64_t{matrices} * kDotPartials, Vector{});
+  for (int64_t row = strip.row, entry = strip.begin; entry < strip.end && row < rows; ++row) {
+    const Vector a = Math::Load(strip.a + row * row_bytes);
+    PrefetchStream(reinterpret_cast<const char*>(strip.cols + (entry - strip.begin)), 1);
+    for (const int64_t end = Min<int64_t>(strip.starts[row + 1], strip.end); entry < end; ++entry) {
+      const int64_t i = entry - strip.begin, code = strip.codes[i];
+      const char* value = strip.values + code * sizeof(T) * (1 + kComplexValues);
+      const Vector b =
+          strip.cols[i] < n ? Math::Load(strip.b + strip.cols[i] * row_bytes) : Vector{};
+      const Vector term = Arithmetic<T, kComplexValues, kCount>::Scale(value, b);
+      const int64_t owner = Min(strip.owners[code], matrices - 1);
+      partials[owner * kDotPartials + (entry & (kDotPartials - 1))] += Math::Multiply(a, term);
+    }
+  }
+  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+    Vector* const own = partials + matrix * kDotPartials;
+    for (int half = kDotPartials / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) own[i] += own[i + half];
+    }
+  }
+}
+
+// For 1, 2, 4, ... elements at once.
+using FormLoops = std::array<void (*)(const FormStrip&), 4>;
+
+template <class T, bool kComplex, bool kComplexValues, int kPower = 0>
+void SetFormLoops(FormLoops& loops) {
+  constexpr int kCount = (1 + kComplex) << kPower;
+  if constexpr (kCount * sizeof(T) <= kFormStripBytes) {
+    loops[kPower] = Dispatch<&SumFormStrip<T, kComplex, kComplexValues, kCount>>();
+    SetFormLoops<T, kComplex, kComplexValues, kPower + 1>(loops);
+  }
+}
+
+class FormTask {
+ public:
+  FormTask(const BilinearFormsArgs& args, char* sums)
+      : args_(args), sums_(sums), row_bytes_(RowBytes(args.shape, args.dtype)) {
+    WithArithmetic(args.dtype, IsComplex(args.dtype), [&](auto zero, auto is_complex) {
+      using T = decltype(zero);
+      args.codes.real_values ? SetFormLoops<T, is_complex, false>(loops_)
+                             : SetFormLoops<T, is_complex, is_complex>(loops_);
+    });
+    partials_.Reserve(args.codes.matrices * kDotPartials * kFormStripBytes);
+  }
+
+  void Sum(int64_t batch, int64_t stretch) {
+    const auto [batches, rows, cols, m, heads, width] = args_.shape;
+    const Codes& codes = args_.codes;
+    const uint32_t* const starts = args_.starts + batch * (rows + 1);
+    const int64_t end = Min(m, (stretch + 1) * kStretch);
+    const int64_t begin = std::clamp<int64_t>(starts[0], stretch * kStretch, end);
+    const int64_t row = std::upper_bound(starts + 1, starts + rows + 1, begin) - (starts + 1);
+    const EntryBlock block{batch * m + begin, static_cast<int>(end - begin)};
+    uint32_t own_codes[kStretch];
+    ReadCodes(codes, block, own_codes);
+    const char* const b = static_cast<const char*>(args_.b) + batch * cols * row_bytes_;
+    const char* const a = static_cast<const char*>(args_.a) + batch * rows * row_bytes_;
+    const int64_t element = ElementBytes(args_.dtype), stretches = CeilDiv(m, kStretch);
+    const int64_t value_bytes = FactorBytes(args_.dtype, codes.real_values);
+    for (int64_t column = 0; column < heads * width;) {
+      int power = loops_.size() - 1;
+      while (!loops_[power] || column + (1 << power) > heads * width) --power;
+      loops_[power]({args_, starts, row, begin, end, a + column * element, b + column * element,
+                     args_.cols + block.first, own_codes, codes.owners + batch * codes.count,
+                     static_cast<const char*>(codes.values) + batch * codes.count * value_bytes,
+                     partials_.data()});
+      for (int i = 0; i < 1 << power; ++i, ++column) {
+        for (int64_t matrix = 0; matrix < codes.matrices; ++matrix) {
+          const int64_t form = (batch * codes.matrices + matrix) * heads + column / width;
+          CopyRow(sums_ + ((form * stretches + stretch) * width + column % width) * element,
+                  partials_.data() + ((matrix * kDotPartials << power) + i) * element, element);
+        }
+      }
+    }
+  }
+
+ private:
+  const BilinearFormsArgs& args_;
+  char* const sums_;
+  const int64_t row_bytes_;
+  FormLoops loops_{};
+  Scratch partials_;
+};
+
+}  // namespace
+
+Job BilinearFormsJob(const BilinearFormsArgs& args, int64_t threads) {
+  const ProductShape& shape = args.shape;
+  const int64_t result_bytes = ResultExtent(args).bytes;
+  if (result_bytes == 0) return {};
+  if (Min(Min(shape.rows, shape.cols), Min(shape.m, shape.width)) == 0)
+    return ZerosJob(args.result, result_bytes);
+  const int64_t stretches = CeilDiv(shape.m, kStretch), all = shape.batch * stretches;
+  const auto memory = std::make_shared<Scratch>();
+  char* const sums = memory->Reserve(result_bytes * stretches * shape.width);
+  const int64_t tasks = Min(all, EvenTasks(Traffic(args), threads));
+  auto sum = [=](int64_t task) {
+    FormTask forms(args, sums);
+    for (int64_t i = TileStart(all, tasks, task); i < TileStart(all, tasks, task + 1); ++i) {
+      forms.Sum(i / stretches, i % stretches);
+    }
+  };
+  Job job = ReduceJob(SumOfStretches(args, sums), threads);
+  job.insert(job.begin(), {tasks, sum});
+  return Keeping(memory, std::move(job));
+}
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,30 @@
+// Products of real and complex values.
+#pragma once
+
+#include "csrc/cuda/launcher.h"
+
+namespace jaxext::cuda {
+
+// Each step is rounded: nvcc is told not to contract them.
+template <class T>
+JAXEXT_HD void MultiplyComplex(const T* a, const T* b, T* product) {
+  const T real = a[0] * b[0] - a[1] * b[1];
+  product[1] = a[0] * b[1] + a[1] * b[0];
+  product[0] = real;
+}
+
+// Multiplies each value of a cell by the `index`-th of some real or complex factors.
+template <class T, int kCount>
+JAXEXT_HD void Scale(Vector<T, kCount>& cell, const void* factors, int64_t index, bool is_complex) {
+  const T* parts = static_cast<const T*>(factors) + (index << is_complex);
+  const T factor[] = {Load(parts), LoadIf(is_complex, parts, 1)};
+  if (kCount > 1 && is_complex) {
+    JAXEXT_UNROLL
+    for (int i = 0; i + 1 < kCount; i += 2) MultiplyComplex(factor, cell.at + i, cell.at + i);
+  } else {
+    JAXEXT_UNROLL
+    for (int i = 0; i < kCount; ++i) cell.at[i] *= factor[0];
+  }
+}
+
+}  // namespace jaxext::cuda

@@ -1,0 +1,178 @@
+// The bilinear forms of matrices whose entries lie together. A block puts the terms of one stretch
+// and column in shared memory. Each of its warps then sums those of some matrices, with a partial
+// sum in each lane. A reduction adds up the stretches.
+#include "csrc/cuda/cell.h"
+#include "csrc/cuda/each.h"
+#include "csrc/cuda/product/entry_view.h"
+#include "csrc/cuda/scatter/order.h"
+
+namespace jaxext::cuda {
+namespace {
+
+template <class T, int kParts>
+struct SumStretches : CellCombiner<Sum<T>, kParts> {
+  using Element = Vector<T, kParts>;
+  static constexpr int kThreads = 256, kEach = kStretch / kThreads;
+  static constexpr uint32_t kNoOwner = ~0u;
+  struct Shared {
+    Element terms[kStretch];
+    uint32_t owners[kStretch];
+  };
+
+  BilinearFormsArgs args;
+  Order order;
+  CodeView codes;
+  bool has_complex_values;
+  int64_t stretches;
+  Element* sums;
+
+  template <class Block>
+  JAXEXT_HD void Execute(Block block, Shared& shared) const {
+    const ProductShape& shape = args.shape;
+    int64_t batch = block.index;
+    const int64_t column = Peel(batch, shape.heads * shape.width), stretch = Peel(batch, stretches);
+    const int64_t first = stretch * kStretch;
+    const SearchTogether search{block.OwnWarp()};
+    const int64_t low =
+        search(0, shape.rows, [&](int64_t row) { return EndOf(batch, row) > first; });
+    // Most stretches end within a few rows.
+    auto is_last = [&](int64_t row) { return EndOf(batch, row) >= first + kStretch; };
+    const int64_t near = Min(low + kStretch, shape.rows), soon = search(low, near, is_last);
+    const int64_t high = soon < near ? soon : search(near, shape.rows, is_last);
+    block.Phase([&](int thread) { Stage(batch, first, column, low, high, thread, shared); });
+    block.Warps([&](Warp warp) {
+      int64_t head = column;
+      const int64_t within = Peel(head, shape.width);
+      JAXEXT_NO_UNROLL
+      for (uint32_t matrix = warp.index; matrix < args.codes.matrices; matrix += kThreads / kWarp) {
+        const PerLane<Element> sum = SumOf(matrix, warp, shared);
+        const int64_t form = (batch * args.codes.matrices + matrix) * shape.heads + head;
+        warp.Lanes([&](int lane) {
+          if (lane == 0)
+            Store(sums + (form * stretches + stretch) * shape.width + within, sum[lane]);
+        });
+      }
+    });
+  }
+
+  JAXEXT_HD int64_t EndOf(int64_t batch, int64_t row) const { return order.Offset(batch, row + 1); }
+
+  // The stretch's rows lie in [low, high]. A thread bisects for all its entries side by side.
+  JAXEXT_HD void Stage(int64_t batch, int64_t first, int64_t column, int64_t low, int64_t high,
+                       int thread, Shared& shared) const {
+    const ProductShape& shape = args.shape;
+    const int64_t columns = shape.heads * shape.width, begin = order.Offset(batch, 0);
+    const uint32_t* ends = args.starts + batch * (shape.rows + 1) + 1;
+    uint32_t rows[kEach];
+    JAXEXT_UNROLL
+    for (int i = 0; i < kEach; ++i) rows[i] = low;
+    JAXEXT_NO_UNROLL
+    for (uint32_t left = high - low + 1; left > 1; left -= left / 2) {
+      JAXEXT_UNROLL
+      for (int i = 0; i < kEach; ++i) {
+        const uint32_t entry = first + i * kThreads + thread;
+        rows[i] += Load(ends + rows[i] + left / 2 - 1) <= entry ? left / 2 : 0;
+      }
+    }
+    Element terms[kEach];
+    uint32_t owners[kEach];
+    JAXEXT_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      const int64_t entry = first + i * kThreads + thread;
+      const bool exists = entry >= begin && entry < shape.m && rows[i] < shape.rows;
+      const uint32_t col = LoadIf<uint32_t>(exists, args.cols, batch * shape.m + entry, shape.cols);
+      const int64_t code = batch * args.codes.count + codes(batch * shape.m + entry, exists);
+      const Element a = LoadIf(exists, static_cast<const Element*>(args.a),
+                               (batch * shape.rows + rows[i]) * columns + column);
+      terms[i] = LoadIf(col < shape.cols, static_cast<const Element*>(args.b),
+                        (batch * shape.cols + col) * columns + column);
+      Scale(terms[i], args.codes.values, code, has_complex_values);
+      if constexpr (kParts == 2) {
+        MultiplyComplex(a.at, terms[i].at, terms[i].at);
+      } else {
+        terms[i].at[0] *= a.at[0];
+      }
+      const uint32_t owner = Min<uint32_t>(Load(args.codes.owners + code), args.codes.matrices - 1);
+      owners[i] = exists ? owner : kNoOwner;
+    }
+    JAXEXT_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      shared.terms[i * kThreads + thread] = terms[i];
+      shared.owners[i * kThreads + thread] = owners[i];
+    }
+  }
+
+  // Lane 0 gets it.
+  JAXEXT_HD PerLane<Element> SumOf(uint32_t matrix, Warp warp, const Shared& shared) const {
+    static_assert(kDotPartials == kWarp);
+    PerLane<Element> sum;
+    warp.Lanes([&](int lane) {
+      sum[lane] = {};
+      JAXEXT_UNROLL
+      for (int i = 0; i < kStretch; i += kWarp) {
+        if (shared.owners[i + lane] == matrix) this->Add(sum[lane], shared.terms[i + lane]);
+      }
+    });
+    JAXEXT_UNROLL
+    for (int half = kWarp / 2; half > 0; half /= 2) {
+      const PerLane<Element> others = warp.Shuffle(sum, [&](int lane) { return lane + half; });
+      warp.Lanes([&](int lane) { this->Add(sum[lane], others[lane]); });
+    }
+    return sum;
+  }
+};
+
+template <class T, int kParts>
+void LaunchStretches(const BilinearFormsArgs& args, void* sums, Stream& stream) {
+  const auto [batch, rows, cols, m, heads, width] = args.shape;
+  const int64_t stretches = CeilDiv(m, kStretch);
+  stream.Launch(SumStretches<T, kParts>{{},
+                                        args,
+                                        {rows, m, nullptr, nullptr, args.starts},
+                                        CodeView(args.codes),
+                                        HasComplexValues(args.codes, args.dtype),
+                                        stretches,
+                                        static_cast<Vector<T, kParts>*>(sums)},
+                batch * stretches * heads * width);
+}
+
+}  // namespace
+
+int64_t BilinearFormsWorkspaceBytes(const BilinearFormsArgs& args) {
+  if (args.dtype < DType::kFloat32 || args.dtype > DType::kComplex128) return 0;
+  const auto [batch, rows, cols, m, heads, width] = args.shape;
+  return BilinearFormsBytes(ElementBytes(args.dtype), batch * args.codes.matrices * heads, m,
+                            width);
+}
+
+Status LaunchBilinearForms(const BilinearFormsArgs& args, void* workspace_data,
+                           int64_t workspace_bytes, CUstream_st* native_stream) {
+  if (Status status = Validate(args); !status.ok()) return status;
+  const Extent scratch{workspace_data, BilinearFormsWorkspaceBytes(args)};
+  if (Status status = ValidateScratch({}, {workspace_data, workspace_bytes}, scratch.bytes);
+      !status.ok())
+    return status;
+  if (OverlapsArrays(scratch, args)) return Invalid("the workspace overlaps another array");
+  const DType dtype = args.dtype;
+  if (WidestAccess(args.a, args.b, args.result) < ElementBytes(dtype) ||
+      WidestAccess(args.codes.values) < PartBytes(dtype)) {
+    return Invalid("an array is not aligned to the size of its elements");
+  }
+  Stream stream(native_stream);
+  const ReduceArgs total = SumOfStretches(args, workspace_data);
+  if (total.outer == 0 || total.m == 0 || args.shape.cols == 0) {
+    stream.Initialise(args.result, nullptr, ResultExtent(args).bytes);
+    return stream.status();
+  }
+  const auto launch = dtype == DType::kFloat32     ? LaunchStretches<float, 1>
+                      : dtype == DType::kFloat64   ? LaunchStretches<double, 1>
+                      : dtype == DType::kComplex64 ? LaunchStretches<float, 2>
+                                                   : LaunchStretches<double, 2>;
+  launch(args, workspace_data, stream);
+  if (!stream.status().ok()) return stream.status();
+  const int64_t used = CeilDiv(total.outer * total.m * ElementBytes(dtype), 32) * 32;
+  return LaunchReduce(total, static_cast<char*>(workspace_data) + used, scratch.bytes - used,
+                      native_stream);
+}
+
+}  // namespace jaxext::cuda
