@@ -28,7 +28,7 @@ void AddNarrow(Runs& runs, const Terms terms, const PickedRows x, const Weights 
 }
 
 // Null if there is no such loop.
-auto ChooseNarrowLoop(const SparseMatmulArgs& args) -> decltype(&AddNarrow<float, false, 1>) {
+auto ChooseAddNarrow(const SparseMatmulArgs& args) -> decltype(&AddNarrow<float, false, 1>) {
   const int64_t reals = RowBytes(args.shape, args.dtype) / PartBytes(args.dtype);
   if (reals > 2 || args.shape.heads > 1 || IsHalf(args.dtype) || args.weight_positions)
     return nullptr;
@@ -42,7 +42,7 @@ auto ChooseNarrowLoop(const SparseMatmulArgs& args) -> decltype(&AddNarrow<float
 class Products : public TermSource {
  public:
   explicit Products(const SparseMatmulArgs& args)
-      : TermSource(args.entries.stride), args_(args), add_narrow_(ChooseNarrowLoop(args)) {}
+      : TermSource(args.entries.stride), args_(args), add_narrow_(ChooseAddNarrow(args)) {}
 
  private:
   Terms Find(const ScatterArgs& scatter, int64_t first, int count, const Part& part,
