@@ -30,7 +30,7 @@ def sparse_terms(matrices: Iterable[object], shape: tuple[int, int] | None = Non
         matrices: of one shape, each in any form that `sparse_matrix` takes.
         shape: `(rows, columns)`, which only tuples of arrays need.
 
-    >>> terms = jaxext.sparse_terms([np.eye(2), [[0, 1], [1, 0]]])
+    >>> terms = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [1, 0]]])
     >>> (terms([2.0, 3.0]) @ jnp.array([1.0, 10.0])).tolist()
     [32.0, 23.0]
     """
@@ -59,7 +59,7 @@ def sparse_terms(matrices: Iterable[object], shape: tuple[int, int] | None = Non
 class SparseTerms:
     """What `sparse_terms` returns: a pytree. `terms(c)` is the sum of `c[k]` times matrix `k`.
 
-    >>> terms, x = jaxext.sparse_terms([np.eye(2), [[0, 1], [1, 0]]]), jnp.array([1.0, 10.0])
+    >>> terms, x = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [1, 0]]]), jnp.array([1.0, 10.0])
     >>> jax.grad(lambda c: x @ terms(c) @ x)(jnp.zeros(2)).tolist()
     [101.0, 20.0]
     """
@@ -111,7 +111,7 @@ class SparseTerms:
 class WeightedTerms(Operator):
     """What `terms(c)` returns: a pytree that multiplies as a `SparseMatrix` does.
 
-    >>> h = jaxext.sparse_terms([np.eye(2), [[0, 1], [0, 0]]])([2, 3j])
+    >>> h = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [0, 0]]])([2, 3j])
     >>> h.H.todense().imag.astype(int).tolist()
     [[0, 0], [-3, 0]]
     """
