@@ -40,7 +40,8 @@ def pin(x: jax.Array) -> jax.Array:
 
     It cannot see into a custom call, and a scatter of nothing is one that moves no data.
     """
-    nowhere = Lookup(np.zeros(0, np.int32), Indexing(0, Mode.of(False, OutOfRange.DROP), span=0))
+    # Not NumPy's zeros: JAX 0.11.2 crashes on an empty constant that is passed into `shard_map`.
+    nowhere = Lookup(jnp.zeros(0, np.int32), Indexing(0, Mode.of(False, OutOfRange.DROP), span=0))
     return scatter(Op.SET, x, jnp.zeros((0, *x.shape), x.dtype), nowhere)
 
 
