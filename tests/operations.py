@@ -104,9 +104,10 @@ def _matrix(w, rows, cols, n):
 
 
 def _constant_matrices():
-    """Hermitian, not symmetric, and real."""
-    real, imaginary = np.random.default_rng(0).integers(-2, 3, (2, 3, 8, 8))
-    made = real + 1j * imaginary * np.array([1, 1, 0])[:, None, None]
+    """Hermitian, not symmetric, and real. Real parts are positive, so huge terms do not cancel."""
+    real, imaginary, lot = np.random.default_rng(0).integers(1, 5, (3, 3, 8, 8))
+    made = (real + 1j * imaginary * np.array([1, 1, 0])[:, None, None]) * (lot == 1)
+    made[0, 4:] = made[0, :, 4:] = 0  # Some rows stay finite when this one's coefficient is not.
     made[0] += made[0].T.conj()
     return made
 
@@ -122,8 +123,12 @@ def _sum_of_terms(c):
     return jaxext.sparse_terms(_matrices_like(c))(c)
 
 
-def _dense_sum(c):
-    return jnp.tensordot(c, _matrices_like(c), 1)
+def _terms_times(c, x, conjugates=False):
+    """Entry by entry, as an absent entry times infinity is not NaN."""
+    matrices = _matrices_like(c)
+    owners, rows, cols = (each.astype(np.int32) for each in matrices.nonzero())
+    w = c[owners] * matrices[owners, rows, cols]
+    return jax.ops.segment_sum((w.conj() if conjugates else w)[:, None] * x[cols], rows, 8)
 
 
 def _around(x, starts):
@@ -311,25 +316,25 @@ OPERATIONS = {
         "sparse_terms SparseTerms WeightedTerms",
         lambda n, m: (Values((8, m)), Values((3,))),
         lambda x, c: _sum_of_terms(c) @ x,
-        lambda x, c: _dense_sum(c) @ x,
+        lambda x, c: _terms_times(c, x),
     ),
     "x @ terms.H": Operation(
         "WeightedTerms",
         lambda n, m: (Values((m, 8)), Values((3,))),
         lambda x, c: _sum_of_terms(c).H.__rmatmul__(x),
-        lambda x, c: x @ _dense_sum(c).T.conj(),
+        lambda x, c: _terms_times(c, x.T, conjugates=True).T,
     ),
     "multiply_add of terms": Operation(
         "WeightedTerms",
         lambda n, m: (Values((8, m)), Values((3,)), Values((8, m)), Values((), is_real=True)),
         lambda x, c, y, alpha: _sum_of_terms(c).multiply_add(x, y, alpha, -1),
-        lambda x, c, y, alpha: alpha.astype(x.dtype) * (_dense_sum(c) @ x) - y,
+        lambda x, c, y, alpha: alpha.astype(x.dtype) * _terms_times(c, x) - y,
     ),
     "terms.todense": Operation(
         "WeightedTerms",
         lambda n, m: (Values((3,)),),
         lambda c: _sum_of_terms(c).todense(),
-        _dense_sum,
+        lambda c: jnp.tensordot(c, _matrices_like(c), 1),
     ),
     "todense": Operation(
         "SparseMatrix",
@@ -389,7 +394,9 @@ def sample(operation, dtype=None, table=8, count=72, seed=0):
             made.append(random.permutation(x.ravel()).reshape(x.shape).astype(own))
         else:
             real, imaginary = random.normal(size=(2, *argument.shape))
-            made.append((1 + 0.2 * real + (0.2j * imaginary if own.kind == "c" else 0)).astype(own))
+            made.append(
+                np.array(1 + 0.2 * real + (0.2j * imaginary if own.kind == "c" else 0), own)
+            )
     return made
 
 

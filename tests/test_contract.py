@@ -65,7 +65,8 @@ def test_derivatives_at_odd_values(name, odd):
     row = OPERATIONS[name]
     arguments = sample(row, "float32", count=12)
     for x in of_values(None, arguments)[1]:
-        x.flat[::7] = odd
+        if x.ndim or np.isfinite(odd):  # An infinite scalar would leave nothing to compare.
+            x.flat[::7] = odd
     wide = [x.astype(float) if x.dtype.kind == "f" else x for x in arguments]
     ours, plain = (
         jax.jit(with_gradient(f))(*a) for f, a in [(row.ours, arguments), (row.plain, wide)]

@@ -108,9 +108,9 @@ def fill_bytes(fill_value: Scalar | None, dtype: DTypeLike) -> bytes:
     return value.astype(dtype).tobytes()
 
 
-def on_whole_arrays(function: Callable[..., T], *arrays: Array) -> T:
+def on_whole_arrays(function: Callable[..., T], *arrays: object) -> T:
     """For steps such as a sort, which refuse explicit sharding. The results are replicated."""
-    meshes = (jax.typeof(x).sharding.mesh for x in arrays)
+    meshes = (jax.typeof(x).sharding.mesh for x in jax.tree.leaves(arrays))
     mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
     return with_out_sharding(function, mesh and jax.NamedSharding(mesh, jax.P()))(*arrays)
 

@@ -1,7 +1,6 @@
 """`SparseTerms`, the operators that it gives, and the function that makes one."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -146,8 +145,7 @@ class WeightedTerms(Operator):
             selection = at(jnp.zeros(self.shape, c.dtype))[plain.rows.indices, plain.cols.indices]
             return selection.add(plain_weights(c, pattern))
 
-        c, pattern = self._in_precision_of(self.dtype)
-        return on_whole_arrays(functools.partial(dense, pattern=pattern), c).astype(self.dtype)
+        return on_whole_arrays(dense, *self._in_precision_of(self.dtype)).astype(self.dtype)
 
     astype = refusal("astype", "Cast the matrices and the coefficients")
     __add__ = __radd__ = __sub__ = __rsub__ = refusal(

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxext
@@ -15,7 +16,7 @@ _N, _M, _MATRICES = 150, 3000, 3
 
 @dataclasses.dataclass(frozen=True)
 class OperatorCase:
-    form: str  # "terms", "gradient", "multiply_add", "x @ a" or "single"
+    form: str  # "terms", "gradient", "multiply_add", "x @ a", "stack" or "single"
     dtype: str
     width: int
     real_weights: bool = False
@@ -37,6 +38,8 @@ class OperatorCase:
         if self.form == "single":
             values = values.astype(f"{values.dtype.kind}{values.itemsize // 2}")
         order = np.lexsort((owners, cols, rows))
+        if self.form in ("x @ a", "stack"):  # So few, that a GPU too does without transposes.
+            order = order[::5]
         return values[codes[order]], rows[order], cols[order], owners[order]
 
     def inputs(self) -> tuple[np.ndarray, ...]:
@@ -51,11 +54,11 @@ class OperatorCase:
             if self.form == "terms":
                 return terms(c).multiply_add(x, y, c[0], c[1])
             return jax.vjp(lambda c: terms(c) @ x, c)[1](y)[0]
-        if self.form == "x @ a":  # So few entries, that a GPU too does without transposes.
-            return x.reshape(-1, _N) @ jaxext.sparse_matrix(
-                (values[::5], (cols[::5], rows[::5])), (_N, _N)
-            )
+        if self.form == "x @ a":
+            return x.reshape(-1, _N) @ jaxext.sparse_matrix((values, (cols, rows)), (_N, _N))
         a = jaxext.sparse_matrix((values, (rows, cols)), (_N, _N))
+        if self.form == "stack":
+            return a @ jnp.stack([x, y])
         return a @ x if self.form == "single" else a.multiply_add(x, y, c[0], c[1].real)
 
     def expected(self, c: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -64,9 +67,9 @@ class OperatorCase:
             forms = reference.bilinear_forms(y, x, entries, _MATRICES)
             return forms.real if self.real_weights else forms
         if self.form == "x @ a":
-            return reference.sparse_matmul(
-                values[::5], rows[::5], cols[::5], x.reshape(-1, _N).T, _N
-            ).T
+            return reference.sparse_matmul(values, rows, cols, x.reshape(-1, _N).T, _N).T
+        if self.form == "stack":
+            return np.stack([reference.sparse_matmul(values, rows, cols, z, _N) for z in (x, y)])
         weights = reference.times(values, c[owners]) if self.form == "terms" else values
         product = reference.sparse_matmul(weights, rows, cols, x, _N)
         if self.form == "single":
@@ -81,6 +84,9 @@ def operator_cases() -> Iterator[OperatorCase]:
         yield OperatorCase("multiply_add", dtype, 4)
         yield OperatorCase("x @ a", dtype, 19)
         yield from (OperatorCase("terms", dtype, width) for width in (1, 2, 3, 4, 8))
+    yield OperatorCase("terms", "float32", 6)
+    for dtype, widths in [("complex64", (2, 3, 4)), ("float32", (2, 3, 4, 6, 8))]:
+        yield from (OperatorCase("stack", dtype, width) for width in widths)
     yield OperatorCase("gradient", "complex128", 2, real_weights=True)
     for dtype in ("complex128", "float64"):
         yield from (OperatorCase("single", dtype, width) for width in (1, 2, 3, 4))

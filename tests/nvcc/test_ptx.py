@@ -13,4 +13,4 @@ def test_check_gives_the_digest_and_launches_every_kernel(monkeypatch, capsys):
     unlaunched.restype = ctypes.c_char_p
     assert "PTX runner" in jaxext.backend() and len(unlaunched().split()) > 100
     assert_the_digest(monkeypatch, capsys)
-    assert unlaunched().split() == []
+    assert not unlaunched().split(), unlaunched().decode()
