@@ -91,8 +91,8 @@ def _logsumexp(x, ids):
     return jnp.log(jax.ops.segment_sum(jnp.exp(x - shift[ids]), ids, WIDTH)) + shift
 
 
-def _product(w, rows, cols, x):
-    return jax.ops.segment_sum(w[:, None] * x[cols], rows, WIDTH)
+def _product(w, rows, cols, x, height=WIDTH):
+    return jax.ops.segment_sum(w[:, None] * x[cols], rows, height)
 
 
 def _bcoo(w, rows, cols, n):
@@ -123,12 +123,11 @@ def _sum_of_terms(c):
     return jaxext.sparse_terms(_matrices_like(c))(c)
 
 
-def _terms_times(c, x, conjugates=False):
+def _terms_times(c, x):
     """Entry by entry, as an absent entry times infinity is not NaN."""
     matrices = _matrices_like(c)
     owners, rows, cols = (each.astype(np.int32) for each in matrices.nonzero())
-    w = c[owners] * matrices[owners, rows, cols]
-    return jax.ops.segment_sum((w.conj() if conjugates else w)[:, None] * x[cols], rows, 8)
+    return _product(c[owners] * matrices[owners, rows, cols], rows, cols, x, matrices.shape[1])
 
 
 def _around(x, starts):
@@ -322,7 +321,7 @@ OPERATIONS = {
         "WeightedTerms",
         lambda n, m: (Values((m, 8)), Values((3,))),
         lambda x, c: _sum_of_terms(c).H.__rmatmul__(x),
-        lambda x, c: _terms_times(c, x.T, conjugates=True).T,
+        lambda x, c: _terms_times(c, x.T.conj()).T.conj(),
     ),
     "multiply_add of terms": Operation(
         "WeightedTerms",
