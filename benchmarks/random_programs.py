@@ -7,6 +7,7 @@ import argparse
 import json
 import statistics
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ BARE_CALL_SECONDS = 0.17e-6
 
 class Outcome(NamedTuple):
     case: Draw
+    has_call: bool  # Otherwise it was rewritten in XLA's own operations.
     fault: str
     off: float = 0  # Seconds, if it was timed.
     on: float = 0
@@ -32,13 +34,15 @@ class Outcome(NamedTuple):
 
 
 def measure(case: Draw, gathers: str, is_timed: bool) -> Outcome | None:
-    """None if `enable()` leaves the program to XLA."""
+    """None if `enable()` leaves the program as it is."""
     arguments, function = arguments_of(case), jax.jit(program, static_argnums=0)
     with jaxext.enabled(gathers=gathers):
         lowered = function.lower(case, *arguments)
-    if "jaxext" not in lowered.as_text():
+    plain = function.lower(case, *arguments)
+    if lowered.as_text() == plain.as_text():
         return None
-    off, on = function.lower(case, *arguments).compile(), lowered.compile()
+    outcome = partial(Outcome, case, "jaxext" in lowered.as_text())
+    off, on = plain.compile(), lowered.compile()
     arguments = jax.device_put(arguments, tuple(on.input_shardings[0]))
     result = on(*arguments)
     before, after = (each.memory_analysis().temp_size_in_bytes for each in (off, on))
@@ -47,27 +51,31 @@ def measure(case: Draw, gathers: str, is_timed: bool) -> Outcome | None:
     moved = values.size * (case.shape[2] if values.ndim == 2 and case.form == "x[:, i]" else 1)
     allowed = 2 * result.nbytes + moved * (2 * values.itemsize + 16) + 4 * indices.nbytes + 65536
     if not np.array_equal(result, off(*arguments)):
-        return Outcome(case, "the results differ")
+        return outcome("the results differ")
     if after > before + allowed:
-        return Outcome(case, f"its temporaries grow from {before} bytes to {after}")
+        return outcome(f"its temporaries grow from {before} bytes to {after}")
     if not is_timed:
-        return Outcome(case, "")
+        return outcome("")
     calls = {
         k: lambda f=f: f(*arguments).block_until_ready() for k, f in [("off", off), ("on", on)]
     }
-    return Outcome(case, "", *(timing.median for timing in alternate(calls, 0.02).values()))
+    return outcome("", *(timing.median for timing in alternate(calls, 0.02).values()))
 
 
 def print_times(outcomes: list[Outcome]) -> None:
-    for case, _, off, on in sorted(outcomes, key=lambda each: each.off / each.on)[:20]:
+    for case, *_, off, on in sorted(outcomes, key=lambda each: each.off / each.on)[:20]:
         print(f"{on / off:5.2f}x {1e6 * off:7.0f} us  {tuple(case)}")
     print("\n| program | draws | time, on over off | beyond 1.25 and a bare call | worst |")
     print("|---|---|---|---|---|")
-    for around in SURROUNDINGS:
-        if own := [each for each in outcomes if each.case.around == around]:
+    groups = {
+        around: [each for each in outcomes if each.has_call and each.case.around == around]
+        for around in SURROUNDINGS
+    } | {"any, with no call": [each for each in outcomes if not each.has_call]}
+    for name, own in groups.items():
+        if own:
             ratios, slow = [each.on / each.off for each in own], sum(each.is_slow for each in own)
             mean = statistics.geometric_mean(ratios)
-            print(f"| {around} | {len(own)} | {mean:.2f} | {slow} | {max(ratios):.1f} |")
+            print(f"| {name} | {len(own)} | {mean:.2f} | {slow} | {max(ratios):.1f} |")
 
 
 def main() -> None:
@@ -84,7 +92,7 @@ def main() -> None:
     cases = [draw(options.seed + number, options.around) for number in range(options.draws)]
     changed = [x for case in cases if (x := measure(case, options.gathers, not options.untimed))]
     if options.json:
-        rows = [case._asdict() | {"off": off, "on": on} for case, _, off, on in changed]
+        rows = [each._asdict() | {"case": each.case._asdict()} for each in changed]
         options.json.write_text(json.dumps(rows))
     print(f"enable() changes {len(changed)} of {len(cases)} programs.")
     if not options.untimed:

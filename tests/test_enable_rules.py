@@ -43,8 +43,9 @@ def drawn(random, shape, dtype):
 
 KEPT_BY_XLA = [
     *(("add", dtype, 63) for dtype in ("float32", "float64", "complex64", "complex128")),
-    *(("add", dtype, m) for dtype in ("float16", "bfloat16") for m in (1, 40)),
+    *(("add", dtype, m) for dtype in ("float16", "bfloat16") for m in (1, 7, 63)),
     *((op, dtype, 500) for op in ("min", "max") for dtype in ("float32", "bfloat16", "int8")),
+    *((op, "complex64", m) for op in ("min", "max") for m in (1, 500)),
     *(("set", dtype, 500) for dtype in ("complex128", "float16")),
     ("add", "int32", 500),
 ]
@@ -66,8 +67,8 @@ def test_what_xla_keeps_on_a_cpu_has_our_bits(op, dtype, m):
     ("op", "dtype", "m", "platform", "runner"),
     [
         ("add", "float32", 64, "cpu", "jaxext"),
-        ("add", "bfloat16", 41, "cpu", "jaxext"),
-        ("max", "complex64", 1, "cpu", "jaxext"),
+        ("add", "bfloat16", 64, "cpu", "jaxext"),
+        ("multiply", "complex64", 1, "cpu", "jaxext"),
         ("set", "float32", 10**5, "cpu", "jaxext"),
         ("add", "float32", 1, "cuda", "XLA"),
         ("set", "complex128", 1, "cuda", "jaxext"),
@@ -82,6 +83,21 @@ def test_who_runs_a_scatter_in_each_batch(op, dtype, m, platform, runner):
     assert runners(function, *arrays, platform=platform) == [runner]
 
 
+@on_cpu
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_a_complex_extreme_that_xla_runs_has_our_winner_for_each_pair(op):
+    parts = [np.nan, -np.inf, -1, -0.0, 0, 1]
+    numbers = np.array([complex(real, imag) for real in parts for imag in parts])
+    x, updates = (each.ravel() for each in np.meshgrid(numbers, numbers))
+    indices = np.arange(len(x))
+
+    def function(x, updates):
+        return getattr(x.at[indices], op)(updates)
+
+    assert runners(function, x, updates) == ["XLA"]
+    assert_bits(jax.jit(function)(x, updates), reference.scatter_rows(op, x, indices, updates))
+
+
 def test_a_complex_nan_wins_with_and_without_vmap():
     x, updates = jnp.ones((2, 3), complex), jnp.array([complex(0, np.nan), complex(np.nan, 0)])
 
@@ -93,12 +109,12 @@ def test_a_complex_nan_wins_with_and_without_vmap():
     assert np.isnan(stacked.diagonal()).all()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_running_total_gets_each_bins_finished_sum(seed):
     """XLA would rather add the updates to the total one by one."""
     random = np.random.default_rng(seed)
     dtype = ["float32", "complex128", "float16"][seed % 3]
-    n, m = [(4, 30), (3000, 30), (3000, 150), (40, 150)][seed % 4]
+    n, m = [(4, 30), (3000, 5), (3000, 61), (3000, 150), (40, 150)][seed % 5]
     total, updates = normal(random, (2, n, 3), dtype), normal(random, (2, 2, m, 3), dtype)
     indices = random.choice([0, 1, 1, 1, -1, n - 2, n, -n - 1], (2, m))
     mode = pick(random, ["drop", "clip"])
@@ -141,7 +157,7 @@ def test_the_gradient_of_a_lookup_in_a_loop_takes_no_memory_for_the_table(m):
     table, tokens = np.ones((20000, 8)), np.arange(10 * m).reshape(10, m) % 5
     program = jax.jit(jax.grad(loss)).lower(table, tokens).compile()
     assert program.memory_analysis().temp_size_in_bytes < table.nbytes / 10
-    assert (MERGING_CALL in calls_in(program.as_text())) == (m > 40)
+    assert (MERGING_CALL in calls_in(program.as_text())) == (m > 63)
 
 
 @on_cpu

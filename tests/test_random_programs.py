@@ -17,4 +17,4 @@ def test_a_seeded_sample(seed):
         random_programs.main()
     """
     printed = run_script(script, "--untimed", "--draws=150", f"--seed={seed}").stdout
-    assert int(re.search(r"changes (\d+) of", printed)[1]) > 20
+    assert int(re.search(r"changes (\d+) of", printed)[1]) > 60

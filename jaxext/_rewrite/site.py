@@ -1,5 +1,6 @@
 """What a rule is shown: one of JAX's operations, just before it is lowered."""
 
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -17,6 +18,9 @@ from jaxext._translate.form import columns_of
 from jaxext._types import Params
 
 Results: TypeAlias = Sequence[ir.Value]
+
+# While this is set, the gathers and scatters that are lowered are ours, and pass the table by.
+is_spelling_out = contextvars.ContextVar("is_spelling_out", default=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -59,6 +63,14 @@ class Site:
 
         ctx = self.ctx.replace(avals_out=[result]) if result else self.ctx
         return apply(ctx, with_columns, [operand, *pieces, *updates])
+
+    def spell_out(self, function: Callable[..., jax.Array]) -> Results:
+        """Emits `function(equation, *inputs)`, all of which XLA is to run."""
+        token = is_spelling_out.set(True)
+        try:
+            return [apply(self.ctx, functools.partial(function, self.equation), self.inputs)]
+        finally:
+            is_spelling_out.reset(token)
 
     def by_xla(self, *values: ir.Value) -> Results:
         """Lowers it as JAX would, with other operands if they are given."""

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxext._core.ops import Op
 from jaxext._lowering.values import barrier
 from jaxext._rewrite.site import Results, Site
+from jaxext._translate import by_xla
 from jaxext._translate.equation import Equation
 
-_MOST_UPDATES_IN_ONE_RUN = 63  # A run holds 64 terms, and the bin's own value is the first.
+MOST_UPDATES_IN_ONE_RUN = 63  # A run holds 64 terms, and the bin's own value is the first.
 # Up to either of these, XLA's plain loop, which it fuses with its neighbours, beats a call.
 FEW_VALUES, _FEW_STARTS = 1 << 15, 8
 
@@ -37,6 +38,8 @@ def objection(site: Site, _: object = None) -> str:
 
 
 def lower(site: Site, _: object) -> Results:
+    if site.equation.op in (Op.MIN, Op.MAX) and site.equation.output.dtype.kind == "c":
+        return site.spell_out(by_xla.complex_extreme)
     return barrier(site.by_xla()) if may_be_folded(site.equation) else site.by_xla()
 
 
@@ -50,12 +53,12 @@ def _xla_has_our_bits(equation: Equation, platform: str) -> bool:
     """XLA's scatter is a sequential loop on a CPU. On a GPU, updates to one element race."""
     dtype, op, starts = equation.output.dtype, equation.op, equation.form.starts_per_batch
     is_complex = jnp.issubdtype(dtype, jnp.complexfloating)
-    if is_complex and op in (Op.MIN, Op.MAX, Op.MULTIPLY):
-        return False  # XLA lets a NaN lose, and contracts the steps of a product.
+    if is_complex and (op == Op.MULTIPLY or (op in (Op.MIN, Op.MAX) and platform != "cpu")):
+        return False  # XLA contracts the steps of a product.
     if platform != "cpu":
         # With complex values, it takes a loop or two scatters for anything but one slice.
         return starts <= 1 and not (is_complex and math.prod(equation.indices.shape[:-1]) != 1)
     if op in (Op.ADD, Op.MULTIPLY) and jnp.issubdtype(dtype, jnp.inexact):
         # It rounds narrow types after each term, where we round once.
-        return starts <= (_MOST_UPDATES_IN_ONE_RUN if dtype.itemsize >= 4 else 1)
+        return starts <= (MOST_UPDATES_IN_ONE_RUN if dtype.itemsize >= 4 else 1)
     return op in (Op.ADD, Op.MULTIPLY, Op.SET, Op.MIN, Op.MAX)

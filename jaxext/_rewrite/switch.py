@@ -18,8 +18,7 @@ from jaxext import _compat
 from jaxext._lowering.values import Context
 from jaxext._native import backends
 from jaxext._rewrite import table
-from jaxext._rewrite.few_bins import is_summing
-from jaxext._rewrite.site import Results, Site
+from jaxext._rewrite.site import Results, Site, is_spelling_out
 from jaxext._version import naming_versions
 
 _lock = threading.RLock()
@@ -150,4 +149,4 @@ def _lower(
     **params: Any,
 ) -> Results:
     site = Site(primitive, platform, setting(), jax_rule, ctx, values, params)
-    return site.by_xla() if is_summing.get() else table.carry_out(site, table.decide(site))
+    return site.by_xla() if is_spelling_out.get() else table.carry_out(site, table.decide(site))

@@ -58,7 +58,7 @@ def rules() -> list[RewriteRule]:
             "fused from a gather and a scatter-add", products.objection, "sparse_matmul",
         ),
         RewriteRule(
-            "summed by XLA", add, few_bins.match_few_terms, few_bins.sum_by_xla,
+            "summed by XLA", add, few_bins.match_few_terms, Site.spell_out,
             reason="it has so few terms that XLA's own operations sum each bin in our order",
         ),
         RewriteRule(
