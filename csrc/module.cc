@@ -11,6 +11,8 @@ NB_MODULE(_cpu, module) {
   };
   offer("gather", JaxextCpuGather);
   offer("scatter", JaxextCpuScatter);
+  offer("scatter_slices", JaxextCpuScatterSlices);
+  offer("add_sums", JaxextCpuAddSums);
   offer("merge", JaxextCpuMerge);
   offer("reduce", JaxextCpuReduce);
   offer("first_positions", JaxextCpuFirstPositions);

@@ -6,6 +6,8 @@ _Attributes: TypeAlias = Mapping[str, SupportsInt]
 gather: object
 first_positions: object
 scatter: object
+scatter_slices: object
+add_sums: object
 merge: object
 reduce: object
 sparse_matmul: object

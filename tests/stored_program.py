@@ -1,6 +1,6 @@
 """The programs in data/, which every later release must be able to run.
 
-When a custom call gets a new version, store one more: stored_program.py FUNCTION FILE.
+When a custom call gets a new version, store one more: stored_program.py FUNCTION FILE [PLATFORM].
 """
 
 import functools
@@ -32,8 +32,18 @@ def program(x, indices, at=jaxext.at):
 
 
 def running_total(total, indices):
-    """Under `enable()`, this uses the call `merge` on a CPU, and `first_positions` on CUDA."""
+    """Under `enable()`, this has used the calls `first_positions`, `merge` and `add_sums`."""
     return total + jax.ops.segment_sum(indices.astype(total.dtype), indices, len(total))
+
+
+def slices(x, indices):
+    """Under `enable()` on a CPU, this uses every attribute and argument of `scatter_slices`."""
+    terms = indices.astype(x.dtype)
+    return (
+        x.at[indices, indices[::-1]].add(terms),
+        jax.numpy.zeros_like(x).at[indices, :2].add(terms[:, None], mode="clip"),
+        x.at[indices, 1:3].multiply(-1, wrap_negative_indices=False),
+    )
 
 
 def products(x, indices, matmul=jaxext.sparse_matmul):
@@ -116,13 +126,14 @@ def export(platforms):
 
 if __name__ == "__main__":
     jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps file names out of them.
-    name, path, platforms = *sys.argv[1:], ("cpu", "cuda")
+    name, path, platforms = *sys.argv[1:3], sys.argv[3:] or ("cpu", "cuda")
     shapes = {
         "products": (8, 2),
         "windows": (8, 6),
         "reductions": (8, 6),
         "operators": (8, 2),
         "splines": (8, 6),
+        "slices": (8, 6),
     }
     x = np.zeros(shapes[name], np.complex64) if name in shapes else np.zeros(20000, np.float32)
     stored = (

@@ -7,7 +7,6 @@ import pytest
 from jax import lax
 from support import (
     EMULATED,
-    MERGING_CALL,
     assert_bits,
     calls_in,
     compiled,
@@ -31,6 +30,10 @@ def enabled():
 
 def runners(function, *args, platform="cpu"):
     return [entry.runner for entry in jaxext.explain_on(platform, function, *args)]
+
+
+def in_a_loop(function):
+    return lambda x, *rest: lax.scan(lambda x, _: (function(x, *rest), None), x, length=1)[0]
 
 
 def drawn(random, shape, dtype):
@@ -57,7 +60,7 @@ def test_what_xla_keeps_on_a_cpu_has_our_bits(op, dtype, m):
     random = np.random.default_rng(m)
     x, updates = drawn(random, (4, 3, 200, 2), dtype), drawn(random, (4, 3, m, 2), dtype)
     indices = random.integers([[1], [3], [40], [200]], size=(4, m))
-    function = jax.vmap(lambda x, i, u: getattr(x.at[:, i], op)(u))
+    function = in_a_loop(jax.vmap(lambda x, i, u: getattr(x.at[:, i], op)(u)))
     assert set(runners(function, x, indices, updates)) == {"XLA"}
     expected = [reference.scatter(op, *each) for each in zip(x, indices, updates, strict=True)]
     assert_bits(jax.jit(function)(x, indices, updates), np.stack(expected))
@@ -77,7 +80,7 @@ def test_what_xla_keeps_on_a_cpu_has_our_bits(op, dtype, m):
     ],
 )
 def test_who_runs_a_scatter_in_each_batch(op, dtype, m, platform, runner):
-    function = jax.vmap(lambda x, i: getattr(x.at[i], op)(1))
+    function = in_a_loop(jax.vmap(lambda x, i: getattr(x.at[i], op)(1)))
     arrays = np.zeros((5, 9), jnp.dtype(dtype)), np.zeros((5, m), int)
     assert bool(calls_in(lowered(function, *arrays, platform=platform))) == (runner == "jaxext")
     assert runners(function, *arrays, platform=platform) == [runner]
@@ -129,18 +132,21 @@ def test_a_running_total_gets_each_bins_finished_sum(seed):
     assert_bits(found, jax.jit(lambda total: program(jaxext.at, total))(total))
 
 
-@pytest.mark.parametrize("n", [7000, 30000])
+@pytest.mark.parametrize("add", [jnp.add, jax.jit(lambda a, b: a + b)], ids=["seen", "hidden"])
 @pytest.mark.parametrize("repeats", [3, 100])
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "bfloat16"])
-def test_overlapping_windows_are_merged_cell_by_cell(n, repeats, dtype):
+def test_overlapping_windows_are_merged_cell_by_cell(add, repeats, dtype):
+    n = 30000
     random = np.random.default_rng(n)
     starts = random.permutation([*[5] * repeats, *random.integers(0, 40, 110 - repeats)])
     cells = (starts[:, None] + np.arange(2)).ravel()
     total, updates = normal(random, (n, 8), dtype), normal(random, (110, 2, 8), dtype)
     numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))
 
+    @in_a_loop
     def program(total, starts, updates):
-        return total + lax.scatter_add(jnp.zeros_like(total), starts[:, None], updates, numbers)
+        zeros = jnp.zeros_like(total)
+        return add(total, lax.scatter_add(zeros, starts[:, None], updates, numbers))
 
     sums = reference.scatter_rows("add", np.zeros_like(total), cells, updates.reshape(-1, 8))
     assert_bits(jax.jit(program)(total, starts, updates), total + sums)
@@ -157,7 +163,7 @@ def test_the_gradient_of_a_lookup_in_a_loop_takes_no_memory_for_the_table(m):
     table, tokens = np.ones((20000, 8)), np.arange(10 * m).reshape(10, m) % 5
     program = jax.jit(jax.grad(loss)).lower(table, tokens).compile()
     assert program.memory_analysis().temp_size_in_bytes < table.nbytes / 10
-    assert (MERGING_CALL in calls_in(program.as_text())) == (m > 63)
+    assert bool(calls_in(program.as_text())) == (m > 63)
 
 
 @on_cpu
@@ -170,6 +176,16 @@ def test_a_small_update_in_a_loop_is_no_call():
 
 
 @on_cpu
+@pytest.mark.parametrize(("n", "is_merged"), [(3000, False), (2_000_000, True)])
+def test_outside_a_loop_a_sum_is_merged_only_if_its_result_is_large(n, is_merged):
+    def program(indices, updates):
+        return jax.ops.segment_sum(updates, indices, n)
+
+    text = lowered(program, np.arange(20), np.ones(20))
+    assert text.count('"stablehlo.scatter"') == 1 and bool(calls_in(text)) == is_merged
+
+
+@on_cpu
 def test_indices_for_several_axes_are_not_stacked_for_the_call():
     random = np.random.default_rng(0)
     x, u = values(random, (30, 40), "float32"), values(random, (500,), "float32")
@@ -179,7 +195,8 @@ def test_indices_for_several_axes_are_not_stacked_for_the_call():
         return x.at[i, j].add(u)
 
     text = compiled(add, x, i, j, u)
-    assert calls_in(text) == ["scatter"] and "s32[500,2]" not in text
+    assert len(calls_in(text)) == 1 and "s32[500,2]" not in text
+    assert EMULATED or " select(" not in text
     fits, expected = (-30 <= i) & (i < 30) & (-40 <= j) & (j < 40), np.array(x)
     np.add.at(expected, (i[fits], j[fits]), u[fits])
     assert_bits(jax.jit(add)(x, i, j, u), expected)

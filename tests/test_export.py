@@ -30,12 +30,19 @@ def test_the_stored_program_still_runs(batch):
     assert_same(stored.call(x, INDICES), by_jax(x, INDICES))
 
 
-@pytest.mark.parametrize("call", ["first_positions", "merge"])
+@pytest.mark.parametrize("call", ["first_positions", "merge", "add_sums"])
 def test_the_stored_running_total_still_runs(call):
     stored, total = load(call), np.ones(20000, np.float32)
     assert f"jaxext_cpu_{call}_v1" in stored.mlir_module()
     found = stored.call(*jax.device_put((total, INDICES), jax.devices("cpu")[0]))
     assert_same(found, stored_program.running_total(total, INDICES))
+
+
+def test_the_stored_slices_still_run():
+    stored, x = load("slices"), values(np.random.default_rng(0), (8, 6), "complex64")
+    assert stored.mlir_module().count("@jaxext_cpu_scatter_slices_v1") == 3
+    found = stored.call(*jax.device_put((x, INDICES), jax.devices("cpu")[0]))
+    assert_same(found, jax.jit(stored_program.slices)(x, INDICES))
 
 
 def test_the_stored_products_still_run():

@@ -18,11 +18,16 @@ bool DoWithoutJob(const Args&) {
   return false;
 }
 
+template <class Args>
+bool IsDoneAtOnce(const Args& args) {
+  return Traffic(args) < kSerialBytes;
+}
+
 // Refuses an invalid call, and does a small one here and now. Any other is left for Start.
 template <class Args>
 std::optional<Status> DoAtOnce(Job (*make_job)(const Args&, int64_t), const Args& args) try {
   if (Status status = Validate(args); !status.ok()) return status;
-  if (Traffic(args) >= kSerialBytes) return std::nullopt;
+  if (!IsDoneAtOnce(args)) return std::nullopt;
   const KeepSubnormals mode;
   if (DoWithoutJob(args)) return Status{};
   RunHere(make_job(args, 1));

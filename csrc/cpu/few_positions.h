@@ -21,12 +21,22 @@ void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int
         if (__builtin_expect(static_cast<uint64_t>(bin) >= static_cast<uint64_t>(shape.n), 0)) {
           bin = BinOf(indices[j], shape.n, rule);
           if (bin == shape.n) bin = -1;
+        } else if (bin < 0) {
+          __builtin_unreachable();  // This spares `visit` its test.
         }
         visit(row, j, bin);
       }
       if (++outer == shape.outer) outer = 0, indices += shape.m;
     }
   });
+}
+
+// Calls `visit` with a row's count of reals, as a constant for one real or complex value.
+template <class Visit>
+void WithWidthOfSum(int64_t reals, Visit visit) {
+  if (reals == 1) return visit(std::integral_constant<int, 1>{});
+  if (reals == 2) return visit(std::integral_constant<int, 2>{});
+  visit(reals);
 }
 
 // Shares out work(args, first row, end row).

@@ -53,10 +53,20 @@ class Scratch {
 
   char* data() const { return data_; }
 
- private:
+ protected:
   std::unique_ptr<char[]> storage_;
   char* data_ = nullptr;
   int64_t capacity_ = 0;
+};
+
+// Has its first bytes inside it, which spares a small call an allocation.
+class LocalScratch : public Scratch {
+ public:
+  LocalScratch() { data_ = own_, capacity_ = sizeof(own_); }
+  LocalScratch(const LocalScratch&) = delete;
+
+ private:
+  alignas(kCacheLine) char own_[4 << 10];
 };
 
 // GCC takes a function that only prefetches to have no effect, and drops calls to it.

@@ -23,6 +23,8 @@ constexpr int64_t kSamplesPerPart = 128;
 constexpr int64_t kSmallCallBytes = 16 << 10;
 constexpr int64_t kFewBytesForEachRow = 4 << 10;
 constexpr int64_t kMostFewRows = 8, kMostFewTerms = 1024, kFewestTermsToGroup = 32;
+constexpr int64_t kMostFewRepeats = 256, kMostFewHalves = 400;
+constexpr int64_t kMostSparseFewTerms = 1 << 15;
 
 int64_t Clamp(int64_t value, int64_t most) { return std::max<int64_t>(1, std::min(value, most)); }
 
@@ -135,18 +137,29 @@ bool MayFillRun(const ScatterArgs& args) {
   const auto [batch, outer, n, m, inner] = args.shape;
   if (m > n * kRun * 3 / 4) return true;
   for (int64_t first = 0; first < batch * m; first += m) {
-    uint16_t counts[128] = {};
-    WithIndexType(args.indices, [&](const auto* indices) {
-      for (int64_t j = first; j < first + args.shape.m; ++j) {
-        const uint64_t index = indices[j], n = args.shape.n;
-        ++counts[(index < n ? index : BinOf(indices[j], n, args.indices)) % std::size(counts)];
+    uint8_t counts[2 * kMostSparseFewTerms / 8];
+    const uint32_t mask = Max<int64_t>(SharedCounters(m), 256) - 1;
+    std::memset(counts, 0, mask + 1);
+    const int seen = WithIndexType(args.indices, [&, n = n, end = first + m](const auto* indices) {
+      uint8_t seen = 0;
+      for (int64_t j = first; j < end; ++j) {
+        const uint64_t index = indices[j];
+        const bool fits = __builtin_expect(index < static_cast<uint64_t>(n), 1);
+        seen |= ++counts[(fits ? index : BinOf(indices[j], n, args.indices)) & mask];
       }
+      return seen;
     });
-    uint16_t most = 0;
-    for (uint16_t count : counts) most = Max(most, count);
-    if (most >= kRun) return true;
+    if (seen >= kRun) return true;
   }
   return false;
+}
+
+// Whether many indices seem to repeat the one before. The other paths sum those in registers.
+bool RepeatsOften(const ScatterArgs& args) {
+  if (args.shape.m <= kMostFewRepeats || args.shape.n == 1) return false;
+  return WithIndexType(args.indices, [](const auto* indices) {
+    return indices[0] == indices[3] && indices[8] == indices[11] && indices[40] == indices[43];
+  });
 }
 
 bool IsSparse(int64_t bins, int64_t m) { return bins / 16 > m; }
@@ -326,11 +339,21 @@ bool HasFewTerms(const ScatterArgs& args) {
   if (is_extreme && is_narrow && shape.m <= shape.n / 2 && bytes < kSerialBytes) return true;
   // Half-precision arithmetic is rounded once, so it cannot be kept in the result between terms.
   const bool is_wider = IsHalf(args.dtype) && !is_extreme && !KeepsLast(args.op);
-  if (is_wider && shape.m > 1) return false;
+  const bool is_sparse = is_narrow && IsSparse(shape.n, shape.m) && bytes < kSerialBytes &&
+                         shape.m <= kMostSparseFewTerms;
+  if (is_wider && shape.m > 1) {
+    const bool is_small =
+        Rows(shape) * (shape.m + 16) * shape.inner <= kMostFewHalves && bytes < kSerialBytes;
+    return args.op == Op::kAdd && shape.n <= INT32_MAX && (is_small || is_sparse);
+  }
   if (shape.m >= kRun) {
     const bool is_small = Rows(shape) * shape.m <= kMostFewTerms && bytes < kSerialBytes &&
                           ExtentsOf(args).updates.bytes <= kSmallCallBytes;
-    return is_small && (is_extreme || KeepsLast(args.op) || !MayFillRun(args));
+    // Beyond the cache, the other paths' prefetching pays.
+    if (!is_small && (!is_sparse || IsBeyondCache(ExtentsOf(args).result.bytes / Rows(shape))))
+      return false;
+    if (is_extreme || KeepsLast(args.op) || args.dtype < DType::kFloat16) return true;
+    return CountsFewTerms(args) ? !RepeatsOften(args) : !MayFillRun(args);
   }
   // Terms that meet in a bin wait for each other, unless rows of outer are added side by side.
   if (shape.m >= kFewestTermsToGroup && shape.m >= 8 * shape.n && bytes > kSmallCallBytes &&

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "csrc/core/combine.h"
 #include "jaxext/types.h"
 
 namespace jaxext::cpu {
@@ -22,6 +23,7 @@ inline constexpr int64_t kRowsAheadBytes = 4096;  // For loops that prefetch a l
 inline constexpr int kLongStretch = 12;  // Equal indices in a row that are summed in registers.
 inline constexpr int kMaxGroup = 16;
 inline constexpr int64_t kSlotsForEachPosition = 4;  // In the hash table.
+inline constexpr int64_t kBitsForEachTerm = 64;      // To tell which bins have only one.
 
 // How many rows ahead to prefetch, when rows are picked at random from beyond the cache.
 constexpr int PrefetchDistance(int64_t row_bytes) {
@@ -126,7 +128,7 @@ struct ScatterSplit {
 ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t index_stride = 1);
 
 enum class ScatterPath {
-  kFewTerms,    // No run fills, and the terms are so few that they are combined one by one.
+  kFewTerms,    // The terms are so few that they are combined one by one, with no setting up.
   kEveryBin,    // Each bin has an open run and a counter.
   kSparse,      // No work is spent on the bins that the terms miss.
   kByBin,       // The positions are sorted, and each row of the result is written once.
@@ -135,6 +137,21 @@ enum class ScatterPath {
 };
 // Whether the path is kFewTerms, which needs no split. It may look at the indices.
 bool HasFewTerms(const ScatterArgs& args);
+// Whether that path has a counter for each bin. Otherwise no run of it may fill.
+inline constexpr int64_t kMostCountedBins = 2048;
+inline bool CountsFewTerms(const ScatterArgs& args) {
+  return args.op == Op::kAdd && args.dtype >= DType::kFloat32 && args.shape.m >= kRun &&
+         args.shape.n <= kMostCountedBins;
+}
+// Whether zeroing and adding all bins costs less than finding those that have several terms.
+inline bool AddsEveryBin(const Shape& shape, int64_t element_bytes) {
+  const int64_t bin_bytes = shape.outer * shape.inner * element_bytes;
+  return shape.n * bin_bytes <= shape.m * (bin_bytes + 40);
+}
+// For a sum in place, once it is known that no run fills.
+inline bool PrefersPlainLoop(const ScatterArgs& args) {
+  return !IsHalf(args.dtype) && args.shape.inner * ElementBytes(args.dtype) <= 32;
+}
 // Chooses among the others. `can_sum_by_bin` says whether there is such a loop for the operation
 // and dtype.
 ScatterPath ChooseScatterPath(const ScatterArgs& args, const ScatterSplit& split, const Part& part,

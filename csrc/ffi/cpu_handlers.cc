@@ -2,10 +2,12 @@
 
 #include <variant>
 
+#include "csrc/cpu/add_sums.h"
 #include "csrc/cpu/at_once.h"
 #include "csrc/cpu/first_positions.h"
 #include "csrc/cpu/job.h"
 #include "csrc/cpu/merge.h"
+#include "csrc/cpu/slice_bins.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
 
@@ -34,9 +36,11 @@ namespace jaxext {
 namespace {
 
 // The future is ready once the last task ends, so this thread never waits for the pool.
+// `kept` lives until then.
 template <class Args>
 Outcome StartCall(cpu::Job (*make_job)(const Args&, int64_t), ffi::ThreadPool& threads,
-                  Attributes attributes, ffi::Error decoded, const Args& args) {
+                  Attributes attributes, const ffi::Error& decoded, const Args& args,
+                  std::shared_ptr<void> kept = nullptr) {
   if (decoded.failure()) return decoded;
   if (const auto status = cpu::DoAtOnce(make_job, args)) return AsError(*status);
   ffi::Promise promise;
@@ -44,7 +48,7 @@ Outcome StartCall(cpu::Job (*make_job)(const Args&, int64_t), ffi::ThreadPool& t
   const int64_t devices = Max(AttributeReader{attributes}.GetOrZero<int32_t>("devices"), 1);
   const cpu::Pool pool{CeilDiv(threads.num_threads(), devices),
                        [&](std::function<void()> work) { threads.Schedule(std::move(work)); }};
-  cpu::Start(make_job, args, pool, [promise](Status status) mutable {
+  cpu::Start(make_job, args, pool, [promise, kept](Status status) mutable {
     status.ok() ? promise.SetAvailable() : promise.SetError(AsError(status));
   });
   return future;
@@ -66,6 +70,25 @@ Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer 
   return StartCall(cpu::ScatterJob, threads, attributes,
                    DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
 }
+
+template <class Args, cpu::Job (*kMakeJob)(const Args&, int64_t)>
+Outcome OnSlices(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer starts,
+                 ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
+                 Attributes attributes) try {
+  Args args;
+  Slices slices;
+  const ffi::Error error = DecodeSlices(updates, starts, rest, *result, attributes, args, slices);
+  if (error.failure()) return error;
+  cpu::LocalScratch local;
+  const auto lasting = cpu::IsDoneAtOnce(args) ? nullptr : std::make_shared<cpu::Scratch>();
+  args.indices = cpu::BinsOfSlices(slices, args.indices, lasting ? *lasting : local);
+  return StartCall(kMakeJob, threads, attributes, error, args, lasting);
+} catch (const std::bad_alloc&) {
+  return AsError(cpu::kNoMemory);
+}
+
+constexpr auto ScatterSlices = OnSlices<ScatterArgs, cpu::ScatterJob>;
+constexpr auto AddSums = OnSlices<cpu::AddSumsArgs, cpu::AddSumsJob>;
 
 Outcome Merge(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
               ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
@@ -144,6 +167,8 @@ auto BindCall() {
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatter, Scatter, BindCall());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatterSlices, ScatterSlices, BindCall());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuAddSums, AddSums, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuMerge, Merge, BindCall());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReduce, Reduce, BindOneArray());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSplineFilter, SplineFilter, BindOneArray());

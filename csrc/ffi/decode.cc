@@ -11,15 +11,24 @@ namespace {
 
 using Dimensions = ffi::AnyBuffer::Dimensions;
 
-std::string Show(Dimensions dimensions) {
+[[gnu::noinline]] std::string Show(Dimensions dimensions) {
   std::string text;
   for (int64_t size : dimensions) text += (text.empty() ? "" : ", ") + std::to_string(size);
   return "(" + text + ")";
 }
 
-// `binned` has the axes of n, and `picked` has the axes of the indices in their place.
+// Unlike std::equal, this is not a call.
+bool AreEqual(const int64_t* a, const int64_t* b, int count) {
+  bool equal = true;
+  for (int i = 0; i < count; ++i) equal &= a[i] == b[i];
+  return equal;
+}
+
+// `binned` has the axes of n, and `picked` has the axes of the indices in their place. With
+// `slices`, those are followed by the axes of a slice.
 ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::AnyBuffer picked,
-                          AttributeReader& reader, Shape& shape, Indices& rule) {
+                          AttributeReader& reader, Shape& shape, Indices& rule,
+                          Slices* slices = nullptr) {
   const int batch_rank = reader.Get<int32_t>("batch_rank"), axis = reader.Get<int32_t>("axis");
   const int span = reader.Get<int32_t>("span");
   rule.wrap_negative = reader.Get<bool>("wrap_negative");
@@ -35,12 +44,13 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
                   " and span " + std::to_string(span) + " do not fit an operand of shape " +
                   Show(bins) + " and indices of shape " + Show(places));
   }
-  const int inner_axis = axis + index_rank - batch_rank;
+  const int slice_axis = axis + index_rank - batch_rank;
+  const int inner_axis = slice_axis + (slices ? span : 0);
   if (static_cast<int>(values.size()) != inner_axis + rank - axis - span ||
-      !std::equal(places.begin(), places.begin() + batch_rank, bins.begin()) ||
-      !std::equal(bins.begin(), bins.begin() + axis, values.begin()) ||
-      !std::equal(places.begin() + batch_rank, places.end(), values.begin() + axis) ||
-      !std::equal(bins.begin() + axis + span, bins.end(), values.begin() + inner_axis)) {
+      !AreEqual(places.begin(), bins.begin(), batch_rank) ||
+      !AreEqual(bins.begin(), values.begin(), axis) ||
+      !AreEqual(places.begin() + batch_rank, values.begin() + axis, index_rank - batch_rank) ||
+      !AreEqual(bins.begin() + axis + span, values.begin() + inner_axis, rank - axis - span)) {
     return Refuse("values of shape " + Show(values) + " do not fit an operand of shape " +
                   Show(bins) + " and indices of shape " + Show(places) + " at axis " +
                   std::to_string(axis));
@@ -51,9 +61,54 @@ ffi::Error DecodeIndexing(ffi::AnyBuffer binned, ffi::AnyBuffer indices, ffi::An
   rule.dtype = ToDType(indices.element_type()).value_or(DType::kBool);  // Validate refuses it.
   rule.data = indices.untyped_data();
   shape = {Product(bins, 0, batch_rank), Product(bins, batch_rank, axis),
-           Product(bins, axis, axis + span), Product(places, batch_rank, index_rank),
+           Product(bins, axis, axis + span), Product(values, axis, inner_axis),
            Product(bins, axis + span, rank)};
+  if (!slices) return ffi::Error::Success();
+  if (span > kMostSliceAxes) return Refuse("a slice has too many axes");
+  slices->count = Product(places, 0, index_rank);
+  slices->rank = span;
+  for (int a = 0; a < span; ++a)
+    slices->axes[a] = {bins[axis + a], values[slice_axis + a], nullptr};
   return ffi::Error::Success();
+}
+
+// All of a scatter but the arrays that may follow the indices.
+ffi::Error DecodeUpdates(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::AnyBuffer result,
+                         AttributeReader& reader, ScatterArgs& args, Slices* slices = nullptr) {
+  args.op = static_cast<Op>(reader.Get<int32_t>("op"));
+  const std::optional<DType> dtype = ToDType(result.element_type());
+  if (!dtype) return Refuse("the dtype of the values is not one that scatter supports");
+  args.dtype = *dtype;
+  args.updates = updates.untyped_data();
+  args.result = result.untyped_data();
+  return DecodeIndexing(result, indices, updates, reader, args.shape, args.indices, slices);
+}
+
+// The data of an array that has the dtype and shape of `like`, if it does.
+std::optional<const void*> DataLike(ffi::AnyBuffer like, ffi::RemainingArgs rest, size_t number) {
+  const auto buffer = rest.get<ffi::AnyBuffer>(number);
+  const Dimensions shape = like.dimensions();
+  if (!buffer.has_value() || buffer->element_type() != like.element_type() ||
+      buffer->dimensions().size() != shape.size() ||
+      !AreEqual(buffer->dimensions().begin(), shape.begin(), shape.size())) {
+    return std::nullopt;
+  }
+  return buffer->untyped_data();
+}
+
+ffi::Error DecodeOperand(ffi::RemainingArgs rest, size_t number, ffi::AnyBuffer result,
+                         ScatterArgs& args) {
+  const std::optional<const void*> operand = DataLike(result, rest, number);
+  if (!operand) {
+    return Refuse("the operand must have the result's dtype and its shape, " +
+                  Show(result.dimensions()));
+  }
+  args.operand = *operand;
+  return ffi::Error::Success();
+}
+
+size_t CountWithoutBallast(ffi::RemainingArgs rest, Attributes attributes) {
+  return rest.size() - (rest.size() > 0 && attributes.Find<bool>("ballast"));
 }
 
 }  // namespace
@@ -85,8 +140,9 @@ int64_t Product(Dimensions dimensions, size_t begin, size_t end) {
   return product;
 }
 
-ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::AnyBuffer result,
-                        Attributes attributes, GatherArgs& args) {
+[[gnu::flatten]] ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices,
+                                         ffi::AnyBuffer result, Attributes attributes,
+                                         GatherArgs& args) {
   AttributeReader reader{attributes};
   reader.GetFill(args.fill);
   ffi::Error error = DecodeIndexing(operand, indices, result, reader, args.shape, args.indices);
@@ -99,32 +155,20 @@ ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::Any
   return error;
 }
 
-ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
-                         ffi::AnyBuffer result, Attributes attributes, ScatterArgs& args,
-                         cuda::Plan& plan) {
+[[gnu::flatten]] ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices,
+                                          ffi::RemainingArgs rest, ffi::AnyBuffer result,
+                                          Attributes attributes, ScatterArgs& args,
+                                          cuda::Plan& plan) {
   AttributeReader reader{attributes};
-  args.op = static_cast<Op>(reader.Get<int32_t>("op"));
   args.indices.sorted = reader.Get<bool>("sorted");
   args.indices.unique = reader.Get<bool>("unique");
-  ffi::Error error = DecodeIndexing(result, indices, updates, reader, args.shape, args.indices);
+  ffi::Error error = DecodeUpdates(updates, indices, result, reader, args);
   if (error.failure()) return error;
-  const std::optional<DType> dtype = ToDType(result.element_type());
-  if (!dtype) return Refuse("the dtype of the values is not one that scatter supports");
-  args.dtype = *dtype;
-  args.updates = updates.untyped_data();
-  args.result = result.untyped_data();
-
-  size_t next = 0, count = rest.size();
-  if (count > 0 && attributes.Find<bool>("ballast")) --count;
+  size_t next = 0;
+  const size_t count = CountWithoutBallast(rest, attributes);
   if (count > 3) return Refuse("scatter takes at most five arrays");
   if (count % 2) {
-    const auto operand = rest.get<ffi::AnyBuffer>(next++);
-    if (!operand.has_value() || operand->element_type() != result.element_type() ||
-        !(operand->dimensions() == result.dimensions())) {
-      return Refuse("the operand must have the result's dtype and its shape, " +
-                    Show(result.dimensions()));
-    }
-    args.operand = operand->untyped_data();
+    if (ffi::Error bad = DecodeOperand(rest, next++, result, args); bad.failure()) return bad;
   }
   for (const uint32_t** array : {&plan.bins, &plan.positions}) {
     if (next == count) break;
@@ -136,6 +180,32 @@ ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::Re
     *array = static_cast<const uint32_t*>(buffer->untyped_data());
   }
   return error;
+}
+
+[[gnu::flatten]] ffi::Error DecodeSlices(ffi::AnyBuffer updates, ffi::AnyBuffer starts,
+                                         ffi::RemainingArgs rest, ffi::AnyBuffer result,
+                                         Attributes attributes, ScatterArgs& args, Slices& slices) {
+  AttributeReader reader{attributes};
+  const uint32_t indexed = reader.Get<int32_t>("indexed");
+  ffi::Error error = DecodeUpdates(updates, starts, result, reader, args, &slices);
+  if (error.failure()) return error;
+  if (Status status = ValidateIndexing(args.shape, args.indices); !status.ok())
+    return AsError(status);
+  bool fits = indexed && !(indexed >> slices.rank) && args.shape.n <= INT32_MAX &&
+              args.indices.out_of_range != OutOfRange::kModulo;
+  size_t arrays = 0;
+  for (int a = 0; a < slices.rank; ++a) {
+    Slices::Axis& axis = slices.axes[a];
+    fits &= 0 < axis.size && axis.size <= axis.side;
+    if (!(indexed >> a & 1)) continue;
+    const auto data = arrays++ ? DataLike(starts, rest, arrays - 2) : starts.untyped_data();
+    if (!data) return Refuse("the starts on each axis must have one dtype and shape");
+    axis.starts = *data;
+  }
+  if (!fits) return Refuse("slices must fit in under 2^31 bins, have starts, and drop or clip");
+  const size_t count = CountWithoutBallast(rest, attributes);
+  if (count > arrays) return Refuse("the call has too many arrays");
+  return count == arrays ? DecodeOperand(rest, count - 1, result, args) : ffi::Error::Success();
 }
 
 ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, Attributes attributes,

@@ -8,8 +8,16 @@
 //   gather   (operand, indices) -> result
 //   scatter  (updates, indices, [operand], [plan bins, plan positions]) -> result, [workspace]
 //   reduce   (values) -> result, [workspace]; `span` axes from `axis` on are reduced
-//   merge    (updates, indices) -> sums, as csrc/cpu/merge.h describes; only on a CPU
 //   first_positions  (bins) -> firsts, [workspace]
+//
+// These are only for a CPU, and csrc/cpu has a header for the first two:
+//
+//   merge           (updates, indices) -> sums
+//   add_sums        (updates, *starts, total) -> result
+//   scatter_slices  (updates, *starts, [operand]) -> result
+//
+// The last two update slices. Their updates have the axes of a slice after those of m, and there
+// are starts for each axis of n whose bit is set in `indexed`.
 //
 // With the attribute `ballast`, a call on a CPU ends with one more input, which is never read.
 // Making it shows XLA that the program is not trivial. The attribute `devices` says how many CPU
@@ -21,6 +29,7 @@
 #include <string>
 #include <string_view>
 
+#include "csrc/core/slices.h"
 #include "jaxext/cuda.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -28,7 +37,7 @@ namespace jaxext {
 
 namespace ffi = xla::ffi;
 
-ffi::Error Refuse(const std::string& why);
+[[gnu::cold]] ffi::Error Refuse(const std::string& why);
 std::optional<DType> ToDType(ffi::DataType type);
 int64_t Product(ffi::AnyBuffer::Dimensions dimensions, size_t begin, size_t end);
 
@@ -78,7 +87,7 @@ struct AttributeReader {
     return value ? *value : T{};
   }
 
-  void Miss(std::string_view name);
+  [[gnu::cold]] void Miss(std::string_view name);
 
   void GetFill(unsigned char (&fill)[16]) {
     const int64_t halves[] = {Get<int64_t>("fill_low"), Get<int64_t>("fill_high")};
@@ -114,6 +123,11 @@ ffi::Error DecodeGather(ffi::AnyBuffer operand, ffi::AnyBuffer indices, ffi::Any
 ffi::Error DecodeScatter(ffi::AnyBuffer updates, ffi::AnyBuffer indices, ffi::RemainingArgs rest,
                          ffi::AnyBuffer result, Attributes attributes, ScatterArgs& args,
                          cuda::Plan& plan);
+
+// Until the slices are given their bins, `args.indices` has only the rule and dtype of the starts.
+ffi::Error DecodeSlices(ffi::AnyBuffer updates, ffi::AnyBuffer starts, ffi::RemainingArgs rest,
+                        ffi::AnyBuffer result, Attributes attributes, ScatterArgs& args,
+                        Slices& slices);
 
 ffi::Error DecodeReduce(ffi::AnyBuffer values, ffi::AnyBuffer result, Attributes attributes,
                         ReduceArgs& args);

@@ -22,7 +22,9 @@ MAX_CUDA_BINS = 2**32 - 2
 
 
 def gather(backend: str, ctx: Context, operand: Typed, lookup: Lookup, fill: bytes) -> ir.Value:
-    attributes = _attributes(lookup.indexing, lookup.indexing.mode.read) | fill_attributes(fill)
+    attributes = indexing_attributes(lookup.indexing, lookup.indexing.mode.read) | fill_attributes(
+        fill
+    )
     return emit(backend, "gather", ctx, [operand, lookup.indices], attributes, table=0)
 
 
@@ -41,7 +43,7 @@ def scatter(
         _check_cuda_limits(n, _count(lookup))
         lookup = lookup._replace(order=lookup.order or _known_order(op, indexing, n))
         inputs += lookup.order or ()
-    attributes = _attributes(indexing, rule)
+    attributes = indexing_attributes(indexing, rule)
     attributes |= {"op": np.int32(op), "sorted": indexing.sorted, "unique": indexing.unique}
     batch, row = (
         math.prod(lookup.indices.shape[: indexing.batch_rank]),
@@ -65,7 +67,7 @@ def scatter(
 
 
 def merge(ctx: Context, *values: ir.Value, indexing: Indexing, n: int) -> list[ir.Value]:
-    attributes = _attributes(indexing, indexing.mode.write)
+    attributes = indexing_attributes(indexing, indexing.mode.write)
     attributes |= {"op": np.int32(Op.ADD), "sorted": False, "unique": False, "bins": np.int64(n)}
     return [emit("cpu", "merge", ctx, list(map(Typed, values, ctx.avals_in)), attributes)]
 
@@ -76,7 +78,7 @@ def first_positions(ctx: Context, bins: ir.Value) -> list[ir.Value]:
     return [emit("cuda", "first_positions", ctx, [Typed(bins, aval)], {}, workspace=workspace)]
 
 
-def _attributes(indexing: Indexing, rule: IndexRule) -> Attributes:
+def indexing_attributes(indexing: Indexing, rule: IndexRule) -> Attributes:
     return {
         "batch_rank": np.int32(indexing.batch_rank),
         "axis": np.int32(indexing.axis),

@@ -113,12 +113,20 @@ def is_all_zeros(ctx: Context, value: ir.Value) -> bool:
     return number == 0 and not np.signbit(number)
 
 
+def _is_whole_program(ctx: Context, block: ir.Block) -> bool:
+    attributes = block.owner.attributes
+    is_main = "sym_name" in attributes and attributes["sym_name"].value == "main"
+    return is_main and _compat.lowering.is_whole_program(ctx)
+
+
+def runs_once(ctx: Context) -> bool:
+    """Whether what is emitted now is surely in no loop."""
+    return _is_whole_program(ctx, ir.InsertionPoint.current.block)
+
+
 def is_argument(ctx: Context, value: ir.Value) -> bool:
     """Whether a value is an argument of the whole program."""
-    if not _compat.lowering.is_whole_program(ctx) or not isinstance(value, ir.BlockArgument):
-        return False
-    attributes = value.owner.owner.attributes
-    return "sym_name" in attributes and attributes["sym_name"].value == "main"
+    return isinstance(value, ir.BlockArgument) and _is_whole_program(ctx, value.owner)
 
 
 def is_undonated_argument(ctx: Context, value: ir.Value) -> bool:

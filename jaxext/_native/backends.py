@@ -30,7 +30,7 @@ _CALLS = (
     "weight_gradient",
     "spline_filter",
 )
-_CALLS_OF = {"cpu": (*_CALLS, "merge"), "cuda": _CALLS}
+_CALLS_OF = {"cpu": (*_CALLS, "merge", "add_sums", "scatter_slices"), "cuda": _CALLS}
 # The others have one version.
 _NEWEST_VERSIONS = dict.fromkeys(
     ["sparse_matmul", "read_windows", "add_windows", "weight_gradient"], 2

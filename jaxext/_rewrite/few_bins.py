@@ -4,6 +4,7 @@ XLA turns `total + scatter(zeros)` into a scatter on `total`, whose cost follows
 the bins. That keeps our bits only if each bin has a single term that is not +0.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable
 
@@ -12,7 +13,8 @@ from jax import lax
 
 from jaxext import _compat
 from jaxext._lookup import running_totals
-from jaxext._lowering.values import is_all_zeros
+from jaxext._lookup.slices import ADD_SUMS
+from jaxext._lowering.values import is_all_zeros, runs_once
 from jaxext._native import backends
 from jaxext._rewrite.site import Results, Site, lowered_sites
 from jaxext._rewrite.small_scatters import FEW_VALUES, MOST_UPDATES_IN_ONE_RUN, may_be_folded
@@ -21,6 +23,7 @@ from jaxext._translate.equation import inverse
 from jaxext._translate.form import Columns
 
 _BYTES_FOR_A_CALL = 16 << 10  # XLA writes and adds this many in the time that a call takes.
+_BYTES_FOR_A_WAKE = 4 << 20  # And this many while its threads wake, as more steps may make them.
 
 
 def _is_plain_sum(site: Site) -> bool:
@@ -34,7 +37,7 @@ def _is_plain_sum(site: Site) -> bool:
 def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
     """On a CPU, a small loop with no call in it is compiled as one kernel."""
     equation = site.equation
-    if site.platform != "cpu" or not _is_plain_sum(site):
+    if site.platform != "cpu" or runs_once(site.ctx) or not _is_plain_sum(site):
         return None
     if equation.form.span_windows or equation.output.sharding.mesh.explicit_axes:
         return None
@@ -51,16 +54,18 @@ def match_mergeable(site: Site) -> bool:
     return can_place and _is_plain_sum(site) and is_all_zeros(site.ctx, site.values[0])
 
 
-def _is_sparse(site: Site, margin: int = 1, free_bytes: int = 0) -> bool:
+def _is_sparse(site: Site, margin: int = 1, spare_bytes: int = 0) -> bool:
     form, itemsize = site.equation.form, site.equation.output.dtype.itemsize
     in_bin = itemsize * math.prod(form.shape[axis] for axis in [*form.outer, *form.inner])
     m = form.starts_per_batch * math.prod(form.size)
-    return running_totals.is_sparse(form.n - free_bytes // in_bin, m, in_bin, margin)
+    return running_totals.is_sparse(form.n - spare_bytes // in_bin, m, in_bin, margin)
 
 
-def why_not_merged(site: Site, _: object = None, margin: int = 8) -> str:
-    """Merging is wasted if no total follows, so by default it must cost next to nothing."""
-    return "" if _is_sparse(site, margin, _BYTES_FOR_A_CALL) else "it touches many of its bins"
+def why_not_merged(site: Site, _: object = None) -> str:
+    """Merging is wasted if no total follows, so it must cost next to nothing."""
+    may_wake = site.platform == "cpu" and runs_once(site.ctx)
+    is_cheap = _is_sparse(site, 8, _BYTES_FOR_A_WAKE if may_wake else _BYTES_FOR_A_CALL)
+    return "" if is_cheap else "it touches many of its bins"
 
 
 def merge_then_place(site: Site, _: object = None) -> Results:
@@ -74,20 +79,26 @@ def merge_then_place(site: Site, _: object = None) -> Results:
     return site.by_xla(*site.values[:2], site.apply(merge, site.equation.values))
 
 
-def match_added(site: Site) -> tuple[int, Site] | None:
-    """An operand of an addition that is worth merging now that a total does follow."""
-    sites = lowered_sites(site.ctx) if site.platform == "cpu" else {}
-    for number, value in enumerate(site.values):
+def match_added(site: Site) -> Site | None:
+    """For an addition of such a sum: its scatter, with the other operand in place of the zeros."""
+    sites, shapes = lowered_sites(site.ctx), {aval.shape for aval in site.ctx.avals_in}
+    if not site.is_on_one_cpu or len(shapes) > 1:
+        return None
+    for total, value in site.values, site.values[::-1]:
         sum_ = sites.get(value)
-        if sum_ and sum_.primitive is lax.scatter_add_p and match_mergeable(sum_):
-            is_merged = match_few_terms(sum_) or not why_not_merged(sum_)
-            if not is_merged and not why_not_merged(sum_, margin=1):
-                return number, sum_
+        if sum_ and sum_.primitive is lax.scatter_add_p and _pays_to_add_in_place(sum_):
+            return dataclasses.replace(sum_, values=[total, *sum_.values[1:]])
     return None
 
 
-def merge_then_add(site: Site, found: tuple[int, Site]) -> Results:
-    number, scatter = found
-    values = list(site.values)
-    (values[number],) = merge_then_place(scatter)
-    return site.by_xla(*values)
+def _pays_to_add_in_place(site: Site) -> bool:
+    if not match_mergeable(site) or match_few_terms(site) or not site.equation.suits_slices():
+        return False
+    is_small = site.equation.values.size <= min(2 * site.equation.operand.size, FEW_VALUES)
+    return (is_small and site.winner == "run by our kernels") or _is_sparse(
+        site, 1, _BYTES_FOR_A_CALL
+    )
+
+
+def add_sums(_: Site, scatter: Site) -> Results:
+    return scatter.by_kernels(ADD_SUMS)

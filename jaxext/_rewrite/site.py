@@ -12,7 +12,9 @@ from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 
 from jaxext import _compat
+from jaxext._lookup.slices import SCATTER_SLICES
 from jaxext._lowering.values import Context, Typed, apply, pieces_of
+from jaxext._native import backends
 from jaxext._translate.equation import Equation
 from jaxext._translate.form import columns_of
 from jaxext._types import Params
@@ -32,6 +34,7 @@ class Site:
     ctx: Context
     values: Sequence[ir.Value]
     params: Params
+    winner: str = ""  # The name of its rule, once it has been lowered.
 
     @functools.cached_property
     def equation(self) -> Equation:
@@ -45,6 +48,17 @@ class Site:
     @property
     def has_kernels(self) -> bool:
         return self.platform in ("cpu", "cuda")
+
+    @property
+    def is_on_one_cpu(self) -> bool:
+        is_cpu = self.platform == backends.backend_for(self.platform) == "cpu"
+        return is_cpu and not _compat.lowering.spans_devices(self.ctx)
+
+    def by_kernels(self, call: str = "") -> Results:
+        if not call and self.is_on_one_cpu and self.equation.prefers_slices():
+            call = SCATTER_SLICES
+        compute = functools.partial(self.equation.compute, platform=self.platform, call=call)
+        return [self.apply(compute)]
 
     def apply(
         self, function: Callable[..., jax.Array], result: ShapedArray | None = None

@@ -7,7 +7,6 @@ are which NaN comes out, subnormals, and a product that XLA contracts into the s
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from jax import lax
@@ -37,7 +36,7 @@ def _by_xla(site: Site, _: object) -> Results:
 
 
 def _by_kernels(site: Site, _: object) -> Results:
-    return [site.apply(partial(site.equation.compute, platform=site.platform))]
+    return site.by_kernels()
 
 
 @functools.cache
@@ -72,8 +71,8 @@ def rules() -> list[RewriteRule]:
         ),
         RewriteRule("run by our kernels", both, lambda s: True, _by_kernels, "jaxext", ""),
         RewriteRule(
-            "merged", [lax.add_p, add_jaxvals_p], few_bins.match_added, few_bins.merge_then_add,
-            "jaxext", "merged: XLA adds each bin's sum to a total", operation="scatter-add",
+            "merged", [lax.add_p, add_jaxvals_p], few_bins.match_added, few_bins.add_sums,
+            "jaxext", "merged: one call adds each bin's sum to a total", operation="scatter-add",
         ),
         RewriteRule(
             "fused", [sparse.bcoo_dot_general_p, sparse.bcsr_dot_general_p],
@@ -116,6 +115,7 @@ def carry_out(site: Site, decision: Decision) -> Results:
     with recording(site.ctx, rule.operation or site.equation.title, rule.runner, reason):
         results = rule.lower(site, found)
     if site.primitive in GATHERS_AND_SCATTERS:
+        site.winner = rule.name
         lowered_sites(site.ctx)[origin(results[0], [CONSTRAINT])] = site
     return results
 

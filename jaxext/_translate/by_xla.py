@@ -80,6 +80,6 @@ def _sums(equation: Equation, lookup: Lookup, start: jax.Array, updates: jax.Arr
     # With the outer axes last, each slot is one row, which XLA vectorises.
     outer = order[len(form.batch) :][: len(form.outer)]
     order = [*(axis for axis in order if axis not in outer), *outer]
-    wide = (x.transpose(order).astype(summing_dtype(x.dtype)) for x in (start, updates))
-    sums = fallback.scatter(Op.ADD, *wide, _slots(equation, lookup))
+    start, terms = (x.transpose(order).astype(summing_dtype(x.dtype)) for x in (start, updates))
+    sums = fallback.scatter(Op.ADD, start, terms, _slots(equation, lookup))
     return sums.astype(updates.dtype).transpose(inverse(order))

@@ -17,9 +17,9 @@ from jaxext._core.index_rules import Mode
 from jaxext._core.ops import Op
 from jaxext._core.shapes import may_exceed
 from jaxext._lookup.modes import at_mode
-from jaxext._lookup.places import Lookup
 from jaxext._lookup.primitives import gather
 from jaxext._lookup.scatter import scatter
+from jaxext._lookup.slices import MOST_AXES, update_slices
 from jaxext._translate.form import Columns, Form
 from jaxext._types import Params
 from jaxext._window.primitives import add_patches, patches
@@ -35,6 +35,7 @@ _OPS = {
 GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
 # A CPU adds windows of fewer cells up to four times as fast with an index for each cell.
 _SMALL_WINDOW = 16
+_MOST_BINS_FOUND = 1 << 18
 _MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
 
 
@@ -93,19 +94,20 @@ class Equation:
         *updates: ArrayLike,
         fill: bytes | None = None,
         platform: str = "",
+        call: str = "",
     ) -> jax.Array:
         """There must be no obstacle. `fill` overrides a gather's own.
 
-        `platform` is known only while lowering.
+        `platform` is known only while lowering. So is `call`, one of those in `_lookup/slices.py`.
         """
         form, numbered = self._cheapest_form()
         output, rules = self.output, self.rules(is_final=bool(platform))
-        takes_windows = not numbered and self._takes_windows(platform)
+        takes_windows = not (numbered or call) and self._takes_windows(platform)
 
-        def lookup(columns: Columns) -> Lookup:
-            shape = self.indices.shape[:-1]
-            numbers = [lax.broadcasted_iota(np.int32, shape, axis) for axis in numbered]
-            return form.lookup([*columns, *numbers], rules)
+        def with_numbers(columns: Columns) -> Columns:
+            shape, dtype = self.indices.shape[:-1], self.indices.dtype
+            dtype = dtype if dtype.itemsize >= 4 else np.int32
+            return [*columns, *(lax.broadcasted_iota(dtype, shape, axis) for axis in numbered)]
 
         def read(operand: jax.Array, columns: Columns) -> jax.Array:
             element = fill or fill_bytes(self.params["fill_value"], operand.dtype)
@@ -116,26 +118,47 @@ class Equation:
                 )
                 values = values.squeeze(form.collapsed_in_patches())
             else:
-                values = gather(operand, lookup(columns), element)
+                values = gather(operand, form.lookup(with_numbers(columns), rules), element)
             return values.transpose(inverse(form.value_order()))
 
         def write(operand: jax.Array, columns: Columns, updates: jax.Array) -> jax.Array:
             updates = updates.transpose(form.value_order())
             updates = lax.neg(updates) if self.primitive is lax.scatter_sub_p else updates
             op, operand = _OPS[self.primitive], operand.transpose(form.operand_order)
-            if takes_windows:
+            if takes_windows or call:
                 updates = lax.expand_dims(updates, form.collapsed_in_patches())
-                result = add_patches(
-                    op, operand, updates, form.windows(columns, rules.write, rules.read)
-                )
+            if takes_windows:
+                windows = form.windows(columns, rules.write, rules.read)
+                result = add_patches(op, operand, updates, windows)
+            elif call:
+                starts = form.starts_in_span(with_numbers(columns), rules.write)
+                result = update_slices(call, op, operand, updates, starts, form.indexing(rules))
             else:
-                result = scatter(op, operand, updates, lookup(columns))
+                result = scatter(op, operand, updates, form.lookup(with_numbers(columns), rules))
             return result.transpose(inverse(form.operand_order))
 
         sharding = output.sharding if output.sharding.mesh.explicit_axes else None
         function = with_out_sharding(read if self.is_gather else write, sharding)
         result = function(jnp.asarray(operand), columns, *map(jnp.asarray, updates))
         return _compat.promotion.convert(result, output.dtype, output.weak_type)
+
+    def suits_slices(self) -> bool:
+        """Whether the calls of `_lookup/slices.py` can run it."""
+        form, _ = self._cheapest_form()
+        sizes = self.values.size, self.operand.size
+        if self.is_gather or not all(isinstance(size, int) and size > 0 for size in sizes):
+            return False
+        is_indexed = any(axis in form.index_map for axis in form.span)
+        fits = len(form.span) <= MOST_AXES and form.n < 2**31
+        return is_indexed and fits and self.output.dtype.itemsize > 1
+
+    def prefers_slices(self) -> bool:
+        """Whether bins are to be found, and so few that one thread does it best."""
+        form, numbered = self._cheapest_form()
+        if not self.suits_slices() or form.starts_are_bins:
+            return False
+        bins = math.prod([*self.indices.shape[:-1], *form.size])
+        return bins <= _MOST_BINS_FOUND and bool(numbered or not self._takes_windows("cpu"))
 
     def _cheapest_form(self) -> tuple[Form, list[int]]:
         form, numbered = self.form.with_late_batches_indexed()

@@ -81,6 +81,10 @@ class Form:
         """How many slices are taken. No element is in more than that many."""
         return math.prod(self.index_shape[q] for q in self.queries)
 
+    @property
+    def starts_are_bins(self) -> bool:
+        return self.span == list(self.index_map) and self.size == [1]
+
     def with_late_batches_indexed(self) -> "tuple[Form, list[int]]":
         """A form that indexes the batch axes that do not lead the operand, and so transposes none.
 
@@ -124,11 +128,7 @@ class Form:
         """Hints are not passed on: JAX has wrapped negative indices, which can falsify them."""
         cells = range(-len(self.span_windows), 0)
         starts = {axis: lax.expand_dims(x, cells) for axis, x in self._starts(columns).items()}
-        if (
-            len(self.span) == 1
-            and self.span == list(starts)
-            and self.sizes.get(self.span[0], 1) == 1
-        ):
+        if self.starts_are_bins:
             flat = starts[self.span[0]]
         else:
             grid = (*self._starts_shape, *(self.sizes[axis] for axis in self.span_windows))
@@ -140,8 +140,21 @@ class Form:
             for number, axis in enumerate(self.span_windows)
             if self.sizes[axis] == self.shape[axis]
         )
-        axis, rank = len(self.batch) + len(self.outer), len(self.batch)
-        return Lookup(flat, Indexing(axis, mode, rank, span=len(self.span), whole_axes=whole_axes))
+        return Lookup(flat, dataclasses.replace(self.indexing(mode), whole_axes=whole_axes))
+
+    def indexing(self, mode: Mode) -> Indexing:
+        rank = len(self.batch)
+        return Indexing(rank + len(self.outer), mode, rank, span=len(self.span))
+
+    def starts_in_span(self, columns: Columns, rule: IndexRule) -> dict[int, jax.Array]:
+        """By the number of the axis in the span. Slices are whole on other axes, so start at 0."""
+        starts = self._starts(columns)
+        found = {i: starts[axis] for i, axis in enumerate(self.span) if axis in starts}
+        for axis, start in starts.items():
+            if axis not in self.span and rule.out_of_range == OutOfRange.DROP:
+                first = min(found)
+                found[first] = jnp.where(start == 0, found[first], self.n)
+        return found
 
     def _flatten(
         self, starts: dict[int, jax.Array], grid: tuple[int, ...], clamps: bool, marks_outside: bool

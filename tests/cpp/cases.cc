@@ -223,6 +223,19 @@ std::vector<Case> BoundaryCases(std::mt19937_64& random) {
       }
     }
   }
+  // Few terms, of which several bins fill several runs.
+  for (DType dtype : {DType::kBfloat16, DType::kFloat32, DType::kComplex128}) {
+    for (const Shape& shape : {Shape{1, 2, 1, 150, 1},
+                               {2, 1, 2, 160, 1},
+                               {1, 1, 3, 1000, 1},
+                               {1, 1, 2, 130, 2},
+                               {1, 2, 50000, 2500, 1}}) {
+      Case& c = cases.emplace_back();
+      c.dtype = dtype, c.shape = shape;
+      c.spread = shape.n > 3 ? Spread::kZipf : Spread::kUniform;
+      c.Fill(random);
+    }
+  }
   return cases;
 }
 

@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "csrc/core/combine.h"
+#include "csrc/cpu/add_sums.h"
 #include "csrc/cpu/isa.h"
 #include "csrc/cpu/product/paths.h"
 #include "csrc/cpu/scatter/scatter.h"
+#include "csrc/cpu/slice_bins.h"
 #include "csrc/cpu/window/slabs.h"
 #include "tests/cpp/expect.h"
 #include "tests/cpp/operator_cases.h"
@@ -146,6 +148,56 @@ void TestNarrowRowsBeyondTheCache(std::mt19937_64& random) {
   c.spread = Spread::kHostile;
   c.Fill(random);
   Check(c, {1, 3});
+}
+
+// `a + b`, as a scatter with one term for each bin.
+Bytes Added(const Case& c, const Bytes& a, const Bytes& b) {
+  Case sum;
+  sum.dtype = c.dtype, sum.operand = a, sum.updates = b;
+  sum.shape = {1, 1, 1, 1, static_cast<int64_t>(a.size()) / ElementBytes(c.dtype)};
+  sum.indices.assign(sizeof(int32_t), 0);
+  return ReferenceScatter(sum);
+}
+
+void TestAddSums(std::mt19937_64& random) {
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
+    Case c = RandomCase(random, i % 4 ? 5000 : 100000);
+    c.op = Op::kAdd, c.dtype = static_cast<DType>(9 + i % 6), c.has_operand = false;
+    if (i % 5 < 3) c.shape.m /= 1 + random() % 200;
+    c.Fill(random);
+    const Bytes total = Added(c, c.operand, Bytes(c.operand.size()));  // It has no -0.
+    const Bytes expected = Added(c, total, ReferenceScatter(c));
+    for (bool has_job : {false, true}) {
+      Bytes unused, result = total;
+      cpu::AddSumsArgs args{c.Scatter(unused)};
+      args.operand = args.result = result.data();
+      has_job ? cpu::RunHere(cpu::AddSumsJob(args, 3)) : void(cpu::DoWithoutJob(args));
+      Expect(SameBits(c.dtype, result, expected), "add_sums: " + c.Describe());
+    }
+  }
+}
+
+void TestBinsOfSlices(std::mt19937_64& random) {
+  for (int i = 0; i < 200; ++i) {
+    const int64_t count = random() % 40, height = 1 + random() % 9, width = 1 + random() % 300;
+    const int64_t rows = 1 + random() % height, cols = 1 + random() % width;
+    std::vector<int64_t> tops(count), lefts(count);
+    for (int64_t& top : tops) top = random() % (2 * height + 2) - height - 1;
+    for (int64_t& left : lefts) left = i % 2 ? 0 : random() % width;
+    const Slices slices{
+        count, 2, {{height, rows, tops.data()}, {width, cols, i % 2 ? nullptr : lefts.data()}}};
+    cpu::Scratch memory;
+    const auto* bins = static_cast<const uint32_t*>(
+        cpu::BinsOfSlices(slices, {tops.data(), DType::kInt64}, memory).data);
+    bool is_right = true;
+    for (int64_t k = 0; k < count * rows * cols; ++k) {
+      const int64_t j = k / (rows * cols), top = tops[j] + (tops[j] < 0 ? height : 0);
+      const bool fits = top >= 0 && top + rows <= height && lefts[j] + cols <= width;
+      const int64_t bin = (top + k / cols % rows) * width + lefts[j] + k % cols;
+      is_right &= fits ? bins[k] == bin : bins[k] >= height * width;
+    }
+    Expect(is_right, "the bins of slices, draw " + std::to_string(i));
+  }
 }
 
 enum class ProductPath { kCompressed, kFoundSorted, kScattering, kSorting };
@@ -322,6 +374,8 @@ int main() {
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {
     Check(RandomCase(random, i % 4 ? 5000 : 300000), {1, 2, 7, 32});
   }
+  TestAddSums(random);
+  TestBinsOfSlices(random);
   if (large) {
     ExpectEveryPath("gather path", jaxext::cpu::GatherPath::kStreaming);
     ExpectEveryPath("scatter path", jaxext::cpu::ScatterPath::kChunks);

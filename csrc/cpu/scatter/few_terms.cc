@@ -1,9 +1,10 @@
-// A few terms that fill no run, or an operation that has no runs. The order is then a
-// plain loop, with nothing to set up.
+// So few terms that setting up the other paths would take longer than combining them. Unless a run
+// may fill, the order is a plain loop.
 #include "csrc/cpu/scatter/few_terms.h"
 
 #include "csrc/core/combine.h"
 #include "csrc/cpu/few_positions.h"
+#include "csrc/cpu/scatter/few_sums.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -14,43 +15,53 @@ template <class Combiner>
   using Value = typename Combiner::Value;
   const int64_t n = args.shape.n, m = args.shape.m;
   const int64_t width = args.shape.inner * ElementBytes(args.dtype) / sizeof(Value);
-  const auto* operand = static_cast<const Value*>(args.operand);
   const auto* updates = static_cast<const Value*>(args.updates);
   auto* result = static_cast<Value*>(args.result);
-  // The operand is copied just ahead of the terms, so that they find it in the cache.
-  const int64_t step = end_row - first_row > 1 ? RowsToStage(n * width * sizeof(Value)) : 1;
-  for (int64_t begin = first_row; begin < end_row; begin += step) {
-    const int64_t end = Min(begin + step, end_row);
-    const int64_t at = begin * n * width, bytes = (end - begin) * n * width * sizeof(Value);
-    if (!operand) std::memset(result + at, 0, bytes);
-    if (operand && operand != result) std::memcpy(result + at, operand + at, bytes);
-    auto with_width = [&](auto width) {
-      ForEachIndex(args.shape, args.indices, begin, end, [=](int64_t row, int64_t j, int64_t bin) {
-        if (bin < 0) return;
-        Value* __restrict sums = result + (row * n + bin) * width;
-        const Value* __restrict terms = updates + (row * m + j) * width;
-        for (int64_t k = 0; k < width; ++k) {
-          sums[k] =
-              combiner.Narrow(Combiner::Combine(combiner.Widen(sums[k]), combiner.Widen(terms[k])));
-        }
-      });
-    };
-    if constexpr (kIsRealSum<Combiner>) {
-      if (width == 2) {  // As one complex value is.
-        with_width(std::integral_constant<int, 2>{});
-        continue;
+  auto with_width = [&](auto width) {
+    auto combine = [=](int64_t row, int64_t j, int64_t bin) {
+      if (bin < 0) return;
+      Value* __restrict sums = result + (row * n + bin) * width;
+      const Value* __restrict terms = updates + (row * m + j) * width;
+      for (int64_t k = 0; k < width; ++k) {
+        sums[k] =
+            combiner.Narrow(Combiner::Combine(combiner.Widen(sums[k]), combiner.Widen(terms[k])));
       }
-    }
+    };
+    ForEachIndex(args.shape, args.indices, first_row, end_row, combine);
+  };
+  if constexpr (kIsRealSum<Combiner>) {
+    WithWidthOfSum(width, with_width);
+  } else {
     width == 1 ? with_width(std::integral_constant<int, 1>{}) : with_width(width);
   }
+}
+
+void CombineIntoResult(const ScatterArgs& args, int64_t first_row, int64_t end_row) {
+  if (args.op == Op::kAdd && IsHalf(args.dtype) && args.shape.m > 1)
+    return SumFewHalves(args, first_row, end_row);
+  if (CountsFewTerms(args)) return SumCountingTerms(args, first_row, end_row);
+  auto combine = [&](auto combiner) { CombineRows(combiner, args, first_row, end_row); };
+  if (!KeepsLast(args.op)) return WithCombiner(args.op, args.dtype, combine);
+  WithUnsigned(ElementBytes(args.dtype), [&](auto zero) { combine(Last<decltype(zero)>{}); });
 }
 
 }  // namespace
 
 void CombineFewTerms(const ScatterArgs& args, int64_t first_row, int64_t end_row) {
-  auto combine = [&](auto combiner) { CombineRows(combiner, args, first_row, end_row); };
-  if (!KeepsLast(args.op)) return WithCombiner(args.op, args.dtype, combine);
-  WithUnsigned(ElementBytes(args.dtype), [&](auto zero) { combine(Last<decltype(zero)>{}); });
+  if (args.operand == args.result) return CombineIntoResult(args, first_row, end_row);
+  // The operand is copied just ahead of the terms, so that they find it in the cache.
+  const int64_t row_bytes = args.shape.n * args.shape.inner * ElementBytes(args.dtype);
+  const int64_t step = end_row - first_row > 1 ? RowsToStage(row_bytes) : 1;
+  for (int64_t begin = first_row; begin < end_row; begin += step) {
+    const int64_t end = Min(begin + step, end_row), at = begin * row_bytes;
+    char* const result = static_cast<char*>(args.result) + at;
+    if (args.operand) {
+      std::memcpy(result, static_cast<const char*>(args.operand) + at, (end - begin) * row_bytes);
+    } else {
+      std::memset(result, 0, (end - begin) * row_bytes);
+    }
+    CombineIntoResult(args, begin, end);
+  }
 }
 
 }  // namespace jaxext::cpu
