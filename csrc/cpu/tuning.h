@@ -55,6 +55,14 @@ constexpr bool CountersAreFar(int64_t counters) { return counters > kCacheBytes 
 
 constexpr int RowsToStage(int64_t row_bytes) { return (kStagingBytes + row_bytes - 1) / row_bytes; }
 
+// A winner costs a mispredicted branch, which 16 spared stores make up for.
+constexpr bool AreWinnersRare(int64_t winners, int64_t terms) { return winners <= 4 + terms / 16; }
+
+// Whether converting all the rows among which some terms lie costs less than picking those out.
+constexpr bool WidensEveryRow(int64_t terms, int64_t bytes) {
+  return bytes <= 32 * terms && bytes <= 2 * kStagingBytes;
+}
+
 // A power of two. Sharing counters is 1.6 to 4 times as fast as renumbering the bins.
 constexpr int64_t SharedCounters(int64_t m) {
   int64_t counters = 1;

@@ -14,6 +14,12 @@ class Stored : public TermSource {
       return loops.add_group(runs, terms, updates);
     }
     const uint32_t* picked = terms.rows == EveryRow() ? nullptr : terms.rows;
+    const int64_t spanned = terms.rows[terms.count - 1] + 1;
+    if (loops.widen && updates.IsPacked() && WidensEveryRow(terms.count, spanned * runs.row_bytes)) {
+      char* widened = staging.widened.Reserve(spanned * runs.row_bytes);
+      loops.widen(widened, updates.data, spanned * runs.row_bytes / loops.acc_bytes);
+      return runs.Add(terms, widened, runs.row_bytes);
+    }
     AddInSteps(runs, terms, RowsToStage(runs.row_bytes), [&](int begin, int count) {
       if (picked && updates.bytes >= kCacheLine) {
         for (int k = begin + count; k < Min(begin + 2 * count, terms.count); ++k) {
