@@ -31,11 +31,12 @@ void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int
   });
 }
 
-// Calls `visit` with a row's count of reals, as a constant for one real or complex value.
+// Calls `visit` with a row's count of reals, as a constant if it is small.
 template <class Visit>
 void WithWidthOfSum(int64_t reals, Visit visit) {
   if (reals == 1) return visit(std::integral_constant<int, 1>{});
   if (reals == 2) return visit(std::integral_constant<int, 2>{});
+  if (reals == 4) return visit(std::integral_constant<int, 4>{});
   visit(reals);
 }
 

@@ -1,5 +1,6 @@
 #include "csrc/cpu/slice_bins.h"
 
+#include <numeric>
 #include <utility>
 
 #include "csrc/core/bin.h"
@@ -45,6 +46,14 @@ void AddOffsets(const uint32_t* firsts, int64_t count, const uint32_t* offsets, 
 }
 
 }  // namespace
+
+void JoinAdjacentBins(Slices& slices, Shape& shape) {
+  Slices::Axis& last = slices.axes[slices.rank - 1];
+  if (last.starts || last.size == 1) return;
+  const int64_t joined = std::gcd(last.side, last.size);
+  for (int64_t* size : {&last.side, &last.size, &shape.n, &shape.m}) *size /= joined;
+  shape.inner *= joined;
+}
 
 Indices BinsOfSlices(const Slices& slices, const Indices& rule, Scratch& memory) {
   const int64_t count = slices.count;

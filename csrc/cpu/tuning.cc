@@ -46,14 +46,17 @@ int64_t GroupSize(const Shape& shape, int64_t row_bytes) {
   return group;
 }
 
+bool IsOrdered(const ScatterArgs& args) {
+  return !KeepsLast(args.op) &&
+         WithCombiner(args.op, args.dtype, [](auto combiner) { return combiner.kOrdered; });
+}
+
 // Joining chunks replays half a run for each bin and chunk, on one thread, or one term if the order
 // does not matter. This keeps that below half of a chunk's own work, or an eighth where there are
 // bins to share out instead.
 int64_t MostChunks(const ScatterArgs& args, int64_t bins) {
   if (KeepsLast(args.op)) return 1;
-  const bool is_ordered =
-      args.dtype >= DType::kFloat16 && args.op != Op::kMin && args.op != Op::kMax;
-  const int64_t joins = args.shape.m / (is_ordered ? kRun : 2) / (bins > 1 ? 4 * bins : 1);
+  const int64_t joins = args.shape.m / (IsOrdered(args) ? kRun : 2) / (bins > 1 ? 4 * bins : 1);
   return Clamp(static_cast<int64_t>(std::sqrt(joins)), INT32_MAX);
 }
 
@@ -332,36 +335,29 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
 bool HasFewTerms(const ScatterArgs& args) {
   const Shape& shape = args.shape;
   if (!args.updates) return false;
-  const int64_t bytes = BytesMoved(args);
+  const int64_t bytes = BytesMoved(args), row_bytes = shape.inner * ElementBytes(args.dtype);
+  const bool is_serial = bytes < kSerialBytes, is_narrow = is_serial && row_bytes <= 16;
   // The other paths would convert every bin to a key and back.
   const bool is_extreme = args.op == Op::kMin || args.op == Op::kMax;
-  const bool is_narrow = shape.inner * ElementBytes(args.dtype) <= 16;
-  if (is_extreme && is_narrow && shape.m <= shape.n / 2 && bytes < kSerialBytes) return true;
+  if (is_extreme && is_narrow && shape.m <= shape.n / 2) return true;
+  const bool is_sparse = is_narrow && IsSparse(shape.n, shape.m) && shape.m <= kMostSparseFewTerms;
+  const bool is_ordered = IsOrdered(args);
   // Half-precision arithmetic is rounded once, so it cannot be kept in the result between terms.
-  const bool is_wider = IsHalf(args.dtype) && !is_extreme && !KeepsLast(args.op);
-  const bool is_sparse = is_narrow && IsSparse(shape.n, shape.m) && bytes < kSerialBytes &&
-                         shape.m <= kMostSparseFewTerms;
-  if (is_wider && shape.m > 1) {
-    const bool is_small =
-        Rows(shape) * (shape.m + 16) * shape.inner <= kMostFewHalves && bytes < kSerialBytes;
+  if (is_ordered && IsHalf(args.dtype) && shape.m > 1) {
+    const bool is_small = is_serial && Rows(shape) * (shape.m + 16) * shape.inner <= kMostFewHalves;
     return args.op == Op::kAdd && shape.n <= INT32_MAX && (is_small || is_sparse);
   }
-  if (shape.m >= kRun) {
-    const bool is_small = Rows(shape) * shape.m <= kMostFewTerms && bytes < kSerialBytes &&
-                          ExtentsOf(args).updates.bytes <= kSmallCallBytes;
-    // Beyond the cache, the other paths' prefetching pays.
-    if (!is_small && (!is_sparse || IsBeyondCache(ExtentsOf(args).result.bytes / Rows(shape))))
-      return false;
-    if (is_extreme || KeepsLast(args.op) || args.dtype < DType::kFloat16) return true;
-    return CountsFewTerms(args) ? !RepeatsOften(args) : !MayFillRun(args);
-  }
   // Terms that meet in a bin wait for each other, unless rows of outer are added side by side.
-  if (shape.m >= kFewestTermsToGroup && shape.m >= 8 * shape.n && bytes > kSmallCallBytes &&
-      GroupSize(shape, shape.inner * ElementBytes(args.dtype)) >= 8) {
+  if (shape.m >= kFewestTermsToGroup && shape.m >= 8 * shape.n &&
+      (shape.m >= kRun || bytes > kSmallCallBytes) && GroupSize(shape, row_bytes) >= 8) {
     return false;
   }
   // With one large row of outer, the other paths can share the copy of the operand between threads.
-  return bytes <= kSmallCallBytes || bytes <= kFewBytesForEachRow * Rows(shape);
+  if (shape.m < kRun) return bytes <= kSmallCallBytes || bytes <= kFewBytesForEachRow * Rows(shape);
+  const bool is_small = is_serial && Rows(shape) * shape.m <= kMostFewTerms && row_bytes <= 32;
+  // Beyond the cache, the other paths' prefetching pays.
+  if (!is_small && (!is_sparse || IsBeyondCache(shape.n * row_bytes))) return false;
+  return !is_ordered || (CountsFewTerms(args) ? !RepeatsOften(args) : !MayFillRun(args));
 }
 
 GatherPath ChooseGatherPath(const GatherArgs& args) {

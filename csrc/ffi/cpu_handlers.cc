@@ -79,6 +79,7 @@ Outcome OnSlices(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer
   Slices slices;
   const ffi::Error error = DecodeSlices(updates, starts, rest, *result, attributes, args, slices);
   if (error.failure()) return error;
+  cpu::JoinAdjacentBins(slices, args.shape);
   cpu::LocalScratch local;
   const auto lasting = cpu::IsDoneAtOnce(args) ? nullptr : std::make_shared<cpu::Scratch>();
   args.indices = cpu::BinsOfSlices(slices, args.indices, lasting ? *lasting : local);

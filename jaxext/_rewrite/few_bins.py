@@ -39,11 +39,10 @@ def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
     equation = site.equation
     if site.platform != "cpu" or runs_once(site.ctx) or not _is_plain_sum(site):
         return None
-    if equation.form.span_windows or equation.output.sharding.mesh.explicit_axes:
+    is_few = equation.values.size <= FEW_VALUES and equation.form.m <= MOST_UPDATES_IN_ONE_RUN
+    if not is_few or equation.output.sharding.mesh.explicit_axes:
         return None
-    m, is_half = equation.form.starts_per_batch, equation.output.dtype.itemsize < 4
-    if equation.values.size > FEW_VALUES or m > MOST_UPDATES_IN_ONE_RUN:
-        return None
+    is_half = equation.output.dtype.itemsize < 4
     if is_all_zeros(site.ctx, site.values[0]):
         return by_xla.add_merged if is_half or _is_sparse(site) else None
     return by_xla.add_and_round_once if is_half else None
@@ -57,8 +56,7 @@ def match_mergeable(site: Site) -> bool:
 def _is_sparse(site: Site, margin: int = 1, spare_bytes: int = 0) -> bool:
     form, itemsize = site.equation.form, site.equation.output.dtype.itemsize
     in_bin = itemsize * math.prod(form.shape[axis] for axis in [*form.outer, *form.inner])
-    m = form.starts_per_batch * math.prod(form.size)
-    return running_totals.is_sparse(form.n - spare_bytes // in_bin, m, in_bin, margin)
+    return running_totals.is_sparse(form.n - spare_bytes // in_bin, form.m, in_bin, margin)
 
 
 def why_not_merged(site: Site, _: object = None) -> str:

@@ -60,7 +60,7 @@ def _lookup(equation: Equation, indices: jax.Array) -> Lookup:
 def _slots(equation: Equation, lookup: Lookup) -> Lookup:
     """Compares one bin at a time with all. XLA would not vectorise an argmax over all pairs."""
     indices, indexing, _ = lookup
-    rank, m = indexing.batch_rank, equation.form.starts_per_batch
+    rank, m = indexing.batch_rank, equation.form.m
     bins = indexing.mode.write.bins(indices, equation.form.n, jnp).reshape(-1, m)
     bins = bins.astype(np.int32) if equation.form.fits_int32() else bins
     bins = jnp.pad(bins, [(0, 0), (0, -m % _LANES)]) if m > _LANES else bins

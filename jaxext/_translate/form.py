@@ -82,6 +82,11 @@ class Form:
         return math.prod(self.index_shape[q] for q in self.queries)
 
     @property
+    def m(self) -> int:
+        """The positions of a batch: one for each cell of each slice."""
+        return self.starts_per_batch * math.prod(self.size)
+
+    @property
     def starts_are_bins(self) -> bool:
         return self.span == list(self.index_map) and self.size == [1]
 

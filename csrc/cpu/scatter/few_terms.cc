@@ -29,7 +29,7 @@ template <class Combiner>
     };
     ForEachIndex(args.shape, args.indices, first_row, end_row, combine);
   };
-  if constexpr (kIsRealSum<Combiner>) {
+  if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
     WithWidthOfSum(width, with_width);
   } else {
     width == 1 ? with_width(std::integral_constant<int, 1>{}) : with_width(width);

@@ -15,7 +15,8 @@ class Stored : public TermSource {
     }
     const uint32_t* picked = terms.rows == EveryRow() ? nullptr : terms.rows;
     const int64_t spanned = terms.rows[terms.count - 1] + 1;
-    if (loops.widen && updates.IsPacked() && WidensEveryRow(terms.count, spanned * runs.row_bytes)) {
+    if (loops.widen && updates.IsPacked() &&
+        WidensEveryRow(terms.count, spanned * runs.row_bytes)) {
       char* widened = staging.widened.Reserve(spanned * runs.row_bytes);
       loops.widen(widened, updates.data, spanned * runs.row_bytes / loops.acc_bytes);
       return runs.Add(terms, widened, runs.row_bytes);
