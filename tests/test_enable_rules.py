@@ -101,6 +101,24 @@ def test_a_complex_extreme_that_xla_runs_has_our_winner_for_each_pair(op):
     assert_bits(jax.jit(function)(x, updates), reference.scatter_rows(op, x, indices, updates))
 
 
+@pytest.mark.skipif(jax.device_count() < 2, reason="it needs two devices")
+@pytest.mark.parametrize("kind", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
+@pytest.mark.parametrize("specs", [("d", None, None), (None, "d", "d")])
+def test_a_small_complex_maximum_on_a_mesh(kind, specs):
+    random, mesh = np.random.default_rng(0), jax.make_mesh((2,), ("d",), (kind,))
+    arrays = [normal(random, (8,), "complex64"), random.integers(8, size=20)]
+    arrays.append(np.where(np.arange(20) % 9, normal(random, (20,), "complex64"), np.nan))
+
+    def function(x, i, u):
+        return x.at[i].max(u)
+
+    if kind == jax.sharding.AxisType.Explicit:
+        function = jax.sharding.auto_axes(function, out_sharding=jax.P(specs[0]))
+    with jax.set_mesh(mesh):
+        found = jax.jit(function)(*map(jax.device_put, arrays, map(jax.P, specs)))
+    assert_bits(found, reference.scatter_rows("max", *arrays))
+
+
 def test_a_complex_nan_wins_with_and_without_vmap():
     x, updates = jnp.ones((2, 3), complex), jnp.array([complex(0, np.nan), complex(np.nan, 0)])
 

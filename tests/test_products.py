@@ -226,3 +226,15 @@ def test_dtypes_promote(either_precision):
 def test_errors_come_while_tracing(call, error, message):
     with pytest.raises(error, match=message):
         jax.eval_shape(call)
+
+
+def test_rows_that_are_sorted_only_once_the_program_has_wrapped_them():
+    rows = np.arange(300, dtype=np.int32) // 3
+    cols, x = rows % 7, np.arange(7.0)
+
+    def product(given):
+        wrapped = jax.lax.select(given < 0, given + 100, given)
+        return jaxext.sparse_matmul(None, wrapped, cols, x, 100, indices_are_sorted=True)
+
+    found = jax.jit(product)(np.where(rows % 2, rows - 100, rows))
+    assert found.tolist() == np.bincount(rows, x[cols]).tolist()

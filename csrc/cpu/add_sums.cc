@@ -119,7 +119,10 @@ Job AddSumsJob(const AddSumsArgs& args, int64_t threads) {
 
 bool DoWithoutJob(const AddSumsArgs& args) {
   if (IsEmpty(args)) return true;
-  if (AddsEveryBin(args.shape, ElementBytes(args.dtype))) return SumEveryBinApart(args), true;
+  if (AddsEveryBin(args.shape, ElementBytes(args.dtype))) {
+    SumEveryBinApart(args);
+    return true;
+  }
   BinsAside aside(args);
   aside.Move();
   if (!aside.may_fill_run() && PrefersPlainLoop(args)) {

@@ -1,7 +1,8 @@
-"""Sums that touch few bins. Each bin's terms are summed first, and XLA then places the sums.
+"""Sums from zeros that may be added to a total, at a cost that follows the updates.
 
-XLA turns `total + scatter(zeros)` into a scatter on `total`, whose cost follows the updates and not
-the bins. That keeps our bits only if each bin has a single term that is not +0.
+XLA gets that cost by turning `total + scatter(zeros)` into a scatter on `total`. This keeps our
+bits only if the updates are merged first, so that each bin has a single one that is not +0. Where
+the addition is in sight, one call does it all.
 """
 
 import dataclasses

@@ -53,8 +53,9 @@ def _xla_has_our_bits(equation: Equation, platform: str) -> bool:
     """XLA's scatter is a sequential loop on a CPU. On a GPU, updates to one element race."""
     dtype, op, starts = equation.output.dtype, equation.op, equation.form.starts_per_batch
     is_complex = jnp.issubdtype(dtype, jnp.complexfloating)
-    if is_complex and (op == Op.MULTIPLY or (op in (Op.MIN, Op.MAX) and platform != "cpu")):
-        return False  # XLA contracts the steps of a product.
+    if is_complex and op in (Op.MIN, Op.MAX, Op.MULTIPLY):
+        # `lower` gives it our comparison, but it contracts the steps of a product.
+        return platform == "cpu" and op != Op.MULTIPLY
     if platform != "cpu":
         # With complex values, it takes a loop or two scatters for anything but one slice.
         return starts <= 1 and not (is_complex and math.prod(equation.indices.shape[:-1]) != 1)

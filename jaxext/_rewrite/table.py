@@ -1,7 +1,7 @@
 """Every decision that `enable()` makes, as one ordered table.
 
 By default XLA keeps what it does faster, provided that it gives our bits. The exceptions to that
-are which NaN comes out, subnormals, and a product that XLA contracts into the sum.
+are in docs/integration.md.
 """
 
 import contextvars

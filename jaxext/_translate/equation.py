@@ -35,7 +35,7 @@ _OPS = {
 GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
 # A CPU adds windows of fewer cells up to four times as fast with an index for each cell.
 _SMALL_WINDOW = 16
-_MOST_BINS_FOUND = 1 << 18
+_MOST_BINS_FOUND = 1 << 18  # By one thread. For more, it pays that XLA shares out the work.
 _MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
 
 
