@@ -23,7 +23,7 @@ constexpr int64_t kSamplesPerPart = 128;
 constexpr int64_t kSmallCallBytes = 16 << 10;
 constexpr int64_t kFewBytesForEachRow = 4 << 10;
 constexpr int64_t kMostFewRows = 8, kMostFewTerms = 1024, kFewestTermsToGroup = 32;
-constexpr int64_t kMostFewRepeats = 256, kMostFewHalves = 400;
+constexpr int64_t kMostFewRepeats = 256, kMostFewHalves = 176;
 constexpr int64_t kMostSparseFewTerms = 1 << 15;
 
 int64_t Clamp(int64_t value, int64_t most) { return std::max<int64_t>(1, std::min(value, most)); }

@@ -35,7 +35,8 @@ _OPS = {
 GATHERS_AND_SCATTERS = (lax.gather_p, *_OPS)
 # A CPU adds windows of fewer cells up to four times as fast with an index for each cell.
 _SMALL_WINDOW = 16
-_MOST_BINS_FOUND = 1 << 18  # By one thread. For more, it pays that XLA shares out the work.
+# A call finds the bins of slices on one thread. For more, it pays that XLA shares out the work.
+_MOST_SLICES, _MOST_BINS = 1 << 15, 1 << 18
 _MOST_TRANSPOSED = 8  # Of the operand's values, for each that is moved.
 
 
@@ -157,8 +158,9 @@ class Equation:
         form, numbered = self._cheapest_form()
         if not self.suits_slices() or form.starts_are_bins:
             return False
-        bins = math.prod([*self.indices.shape[:-1], *form.size])
-        return bins <= _MOST_BINS_FOUND and bool(numbered or not self._takes_windows("cpu"))
+        slices = math.prod(self.indices.shape[:-1])
+        is_few = slices <= _MOST_SLICES and slices * math.prod(form.size) <= _MOST_BINS
+        return is_few and bool(numbered or not self._takes_windows("cpu"))
 
     def _cheapest_form(self) -> tuple[Form, list[int]]:
         form, numbered = self.form.with_late_batches_indexed()
