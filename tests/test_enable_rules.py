@@ -173,6 +173,31 @@ def test_overlapping_windows_are_merged_cell_by_cell(add, repeats, dtype):
 
 
 @on_cpu
+@pytest.mark.parametrize("mode", ["drop", "clip"])
+@pytest.mark.parametrize(
+    ("dtype", "is_added"), [("float32", True), ("bfloat16", True), ("bfloat16", False)]
+)
+def test_a_few_overlapping_windows_are_summed_with_no_call(dtype, is_added, mode):
+    random = np.random.default_rng(0)
+    starts = random.choice([-1, 0, 1, 2, 4, 897, 898], (4, 5))
+    x, updates = normal(random, (2, 900), dtype), normal(random, (4, 2, 5, 3), dtype)
+    numbers = lax.ScatterDimensionNumbers((1, 3), (), (1,))
+
+    @in_a_loop
+    def program(x, starts, updates):
+        start = jnp.zeros_like(x) if is_added else x
+        result = lax.scatter_add(start, starts[..., None], updates, numbers, mode=mode)
+        return x + result if is_added else result
+
+    fitted = starts.clip(0, 897)[..., None]
+    cells = np.where((fitted == starts[..., None]) | (mode == "clip"), fitted + np.arange(3), 900)
+    start, terms = np.zeros_like(x) if is_added else x, np.moveaxis(updates, 1, -1)
+    expected = reference.scatter_rows("add", start.T, cells, terms).T
+    assert calls_in(lowered(program, x, starts, updates, platform="cpu")) == []
+    assert_bits(jax.jit(program)(x, starts, updates), x + expected if is_added else expected)
+
+
+@on_cpu
 @pytest.mark.parametrize("m", [16, 80])
 def test_the_gradient_of_a_lookup_in_a_loop_takes_no_memory_for_the_table(m):
     def loss(table, tokens):
@@ -199,7 +224,7 @@ def test_outside_a_loop_a_sum_is_merged_only_if_its_result_is_large(n, is_merged
     def program(indices, updates):
         return jax.ops.segment_sum(updates, indices, n)
 
-    text = lowered(program, np.arange(20), np.ones(20))
+    text = lowered(program, np.arange(20), np.ones(20), platform="cpu")
     assert text.count('"stablehlo.scatter"') == 1 and bool(calls_in(text)) == is_merged
 
 

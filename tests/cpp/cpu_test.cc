@@ -321,7 +321,8 @@ void TestFewSlabsAreBalanced(std::mt19937_64& random) {
       int64_t points = 0;
       for (size_t i = 0; i < starts.size(); i += 2)
         points += slabs.Begin(slab) <= starts[i] && starts[i] < slabs.Begin(slab + 1);
-      Expect(points * threads < 130000, "one of a few slabs has too many points");
+      // The sample's noise is a tenth of a share. Slabs of one height would give 190000 or more.
+      Expect(points * threads < 150000, "one of a few slabs has too many points");
     }
   }
 }
