@@ -11,6 +11,7 @@ from jax import lax
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
 from support import (
+    EMULATED,
     assert_bits,
     assert_close,
     assert_same,
@@ -235,7 +236,8 @@ def test_a_cpu_adds_small_windows_by_index_with_the_same_bits(cells):
     with jaxext.enabled():
         assert_same(jax.jit(add)(x, starts, u), jaxext.add_patches(x, starts, u))
         calls = calls_in(lowered(add, x, starts, u, platform="cpu"))
-    assert calls == ["scatter" if cells == 4 else "add_windows"]
+    by_index = "scatter" if EMULATED else "scatter_slices"
+    assert calls == [by_index if cells == 4 else "add_windows"]
 
 
 @pytest.mark.parametrize("mode", ["promise_in_bounds", "fill", "clip"])
