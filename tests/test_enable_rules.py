@@ -206,7 +206,8 @@ def test_the_gradient_of_a_lookup_in_a_loop_takes_no_memory_for_the_table(m):
     table, tokens = np.ones((20000, 8)), np.arange(10 * m).reshape(10, m) % 5
     program = jax.jit(jax.grad(loss)).lower(table, tokens).compile()
     assert program.memory_analysis().temp_size_in_bytes < table.nbytes / 10
-    assert bool(calls_in(program.as_text())) == (m > 63)
+    calls, expected = calls_in(program.as_text()), "first_positions" if EMULATED else "add_sums"
+    assert expected in calls if m > 63 else calls == []
 
 
 @on_cpu
@@ -238,7 +239,8 @@ def test_indices_for_several_axes_are_not_stacked_for_the_call():
         return x.at[i, j].add(u)
 
     text = compiled(add, x, i, j, u)
-    assert len(calls_in(text)) == 1 and "s32[500,2]" not in text
+    assert calls_in(text) == ["scatter" if EMULATED else "scatter_slices"]
+    assert "s32[500,2]" not in text
     assert EMULATED or " select(" not in text
     fits, expected = (-30 <= i) & (i < 30) & (-40 <= j) & (j < 40), np.array(x)
     np.add.at(expected, (i[fits], j[fits]), u[fits])
