@@ -36,7 +36,8 @@ target_link_libraries(decode PUBLIC settings)
 target_include_directories(decode SYSTEM PUBLIC ${jaxlib}/include)
 
 nanobind_add_module(_cpu STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS csrc/module.cc
-                    csrc/ffi/cpu_handlers.cc csrc/ffi/workspace_bindings.cc)
+                    csrc/ffi/cpu_handlers.cc csrc/ffi/matrix_bindings.cc
+                    csrc/ffi/workspace_bindings.cc)
 target_link_libraries(_cpu PRIVATE decode jaxext_cpu)
 
 install(TARGETS _cpu DESTINATION jaxext)

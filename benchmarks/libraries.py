@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import jraph
 import netket as nk
 import numpy as np
-from race import alternate, is_partly_named, scaled
+from race import alternate, assert_agree, is_partly_named, scaled
 
 import jaxext
 from jaxext._tools.workloads import matrices
@@ -103,6 +103,7 @@ def compare(function: Callable[..., Any], *arguments: Any) -> str:
         with jaxext.enabled(gathers=gathers):
             compiled[gathers] = jax.jit(function).lower(*arguments).compile()
     calls = {k: lambda f=f: jax.block_until_ready(f(*arguments)) for k, f in compiled.items()}
+    assert_agree(calls)
     off, *others = (timing.median for timing in alternate(calls, 1).values())
     return " | ".join([f"{1e3 * off:.1f}", *(f"{off / each:.2f}" for each in others)])
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import netket as nk
-from race import Call, alternate, compiled, scaled
+from race import Call, alternate, assert_agree, compiled, scaled
 
 import jaxext
 
@@ -44,9 +44,10 @@ def driver(name: str, on: bool) -> Any:
     return nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
 
 
-def optimisation_step(name: str, on: bool) -> None:
+def optimisation_step(name: str, on: bool) -> Any:
+    """Gives the energy that it measured, and the parameters after it."""
     driver(name, on).run(1, show_progress=False)
-    jax.block_until_ready(driver(name, on).state.parameters)
+    return jax.device_get((driver(name, on).energy.mean, driver(name, on).state.parameters))
 
 
 @functools.cache
@@ -61,14 +62,15 @@ def exact_state(on: bool) -> Any:
     ).to_jax_operator()
 
 
-def exact_gradient(on: bool) -> None:
+def exact_gradient(on: bool) -> Any:
     state, operator = exact_state(on)
     state.reset()
-    jax.block_until_ready(state.expect_and_grad(operator))
+    energy, gradient = state.expect_and_grad(operator)
+    return jax.device_get((energy.mean, gradient))
 
 
 @contextlib.contextmanager
-def off_and_on(work: Callable[[bool], None]) -> Iterator[dict[str, Call]]:
+def off_and_on(work: Callable[[bool], Any]) -> Iterator[dict[str, Call]]:
     """NetKet compiles again when jaxext is switched, so each setting has a process of its own."""
     new_process = multiprocessing.get_context("spawn").Pool
     with new_process(1) as off, new_process(1) as on:
@@ -76,6 +78,7 @@ def off_and_on(work: Callable[[bool], None]) -> Iterator[dict[str, Call]]:
 
 
 def report(model: str, stage: str, calls: dict[str, Call], seconds: float) -> None:
+    assert_agree(calls)
     off, on = (timing.median for timing in alternate(calls, seconds).values())
     print(f"| {model} | {stage} | {1e3 * off:.1f} | {1e3 * on:.1f} | {off / on:.2f}x |", flush=True)
 

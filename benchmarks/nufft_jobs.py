@@ -150,3 +150,7 @@ def in_three_dimensions(side: int = scaled(64), spokes: int = scaled(4000)) -> d
     planned = jaxext.plan_points(starts, [2 * side] * 3, nufft.WIDTH, mode="wrap")
     calls = {name: by_library(plan) for name, plan in LIBRARIES.items()}
     return {"jaxext": compiled(normal, image, taper, planned, weights)} | calls
+
+
+# How far apart two libraries may be. A solve magnifies the transforms' error.
+ERRORS: dict[object, float] = {in_three_dimensions: 4e-6, by_gridding: 1e-5, by_embedding: 1e-5}

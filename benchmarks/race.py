@@ -40,17 +40,27 @@ def rounded(ratio: float) -> str:
     return f"{ratio:.{1 + (ratio < 2)}f}"
 
 
+def assert_agree(calls: Mapping[str, Call], error: float | None = None) -> None:
+    """`error` bounds each difference's norm over the result's. By default the dtype decides."""
+    first, *others = (jax.tree.leaves(call()) for call in calls.values())
+    assert first, "the calls return nothing to compare"
+    for name, leaves in zip(list(calls)[1:], others, strict=True):
+        for found, wanted in zip(map(np.asarray, leaves), map(np.asarray, first), strict=True):
+            assert found.shape == wanted.shape, name
+            is_single = any(x.dtype in (np.float32, np.complex64) for x in (found, wanted))
+            apart, size = (np.linalg.norm(x.ravel()) for x in (found - 1.0 * wanted, wanted))
+            assert apart <= (error or (1e-4 if is_single else 1e-9)) * size, (name, apart / size)
+
+
 def report(
     name: str,
     calls: dict[str, Call],
     unchecked: dict[str, Call] | None = None,
     seconds: float = 0.5,
+    error: float | None = None,
 ) -> dict[str, float]:
-    """Each peer's time over ours. Those in `calls` must agree with the one named "jaxext"."""
-    expected = jax.tree.leaves(calls["jaxext"]())
-    for call in calls.values():
-        for found, wanted in zip(jax.tree.leaves(call()), expected, strict=True):
-            np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=1e-4)
+    """Each peer's time over ours. Ours is named "jaxext", and all in `calls` must agree."""
+    assert_agree(calls, error)
     times = alternate(calls | (unchecked or {}), seconds)
     ours = times.pop("jaxext")
     ratios = {peer: each.median / ours.median for peer, each in times.items()}

@@ -63,7 +63,10 @@ def main() -> None:
     options = parser.parse_args()
     is_chosen = partial(is_partly_named, parts=options.names)
     print(HEADER)
-    results = {name: report(name, JOBS[name](), seconds=3) for name in filter(is_chosen, JOBS)}
+    results = {
+        name: report(name, JOBS[name](), seconds=3, error=nufft_jobs.ERRORS.get(JOBS[name]))
+        for name in filter(is_chosen, JOBS)
+    }
     if is_chosen(name := "NetKet step"):
         with netket_models.off_and_on(partial(netket_models.optimisation_step, "RBMSymm")) as calls:
             calls["JAX"] = calls.pop("off")

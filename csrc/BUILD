@@ -195,6 +195,8 @@ cc_library(
     srcs = [
         "ffi/cpu_handlers.cc",
         "ffi/cpu_handlers.h",
+        "ffi/matrix_bindings.cc",
+        "ffi/matrix_bindings.h",
         "ffi/workspace_bindings.cc",
         "ffi/workspace_bindings.h",
         "module.cc",

@@ -3,6 +3,7 @@
 
 #include "csrc/cpu/isa.h"
 #include "csrc/ffi/cpu_handlers.h"
+#include "csrc/ffi/matrix_bindings.h"
 #include "csrc/ffi/workspace_bindings.h"
 
 NB_MODULE(_cpu, module) {
@@ -23,6 +24,7 @@ NB_MODULE(_cpu, module) {
   offer("add_windows", JaxextCpuAddWindows);
   offer("weight_gradient", JaxextCpuWeightGradient);
   offer("spline_filter", JaxextCpuSplineFilter);
+  jaxext::BindMatrixProduct(module);
   jaxext::BindWorkspaceBytes(module);
   module.def("isa", [] { return jaxext::cpu::IsaName(jaxext::cpu::ActiveIsa()); });
 }

@@ -49,9 +49,8 @@ def ground_state(h: Any, start: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     first = 0 * start, start / jnp.linalg.norm(start), 0.0, 0 * start
     _, (alphas, betas) = lax.scan(step, first, jnp.zeros(STEPS))
-    energies, vectors = jnp.linalg.eigh(
-        jnp.diag(alphas) + jnp.diag(betas[:-1], -1), symmetrize_input=False
-    )
+    beside = jnp.diag(betas[:-1], 1)
+    energies, vectors = jnp.linalg.eigh(jnp.diag(alphas) + beside + beside.T)
     state = lax.scan(step, first, vectors[:, 0])[0][3]
     return energies[0], state / jnp.linalg.norm(state)
 

@@ -1,7 +1,10 @@
 from collections.abc import Mapping
 from typing import SupportsInt, TypeAlias
 
+from numpy import ndarray
+
 _Attributes: TypeAlias = Mapping[str, SupportsInt]
+_Pattern: TypeAlias = tuple[ndarray, ndarray, int]  # The rows' starts, the columns and the width.
 
 gather: object
 first_positions: object
@@ -19,6 +22,19 @@ weight_gradient: object
 spline_filter: object
 
 def isa() -> str: ...
+
+# The two passes of a product of sparse matrices. They write the arrays that come last.
+def count_product(a: _Pattern, b: _Pattern, most: int, starts: ndarray, /) -> bool: ...
+def multiply_matrices(
+    a: _Pattern,
+    a_values: ndarray,
+    b: _Pattern,
+    b_values: ndarray,
+    starts: ndarray,
+    cols: ndarray,
+    values: ndarray,
+    /,
+) -> None: ...
 
 # The bytes of scratch memory that each call needs on CUDA. Sizes may be symbolic.
 def scatter_workspace(

@@ -15,6 +15,7 @@ SUPPORT = [
     "//benchmarks:random_draws.py",
     "//benchmarks:random_programs.py",
     "//examples:complex_take.py",
+    "//examples:lanczos.py",
     "//examples:timing.py",
     "//examples:traps/gradient_loop.py",
 ] + glob(["data/*"])

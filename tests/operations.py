@@ -4,8 +4,10 @@ test_contract*.py hold every row to the same properties. A sample is made for a 
 of the axis that is indexed, and a `count` of indices, entries or points. Either may be symbolic.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +16,7 @@ from jax import lax
 from jax.experimental import sparse
 
 import jaxext
+from jaxext._rewrite import table as rule_table
 
 WIDTH = 4
 
@@ -37,9 +40,20 @@ class Operation(NamedTuple):
     reads_little: bool = False  # Whether its work is the same however long the table is.
     rerouted: Callable | None = None  # What to run under `enable()`, if not the plain form.
     needs_out_sharding: bool = False  # Where JAX finds an explicit sharding ambiguous.
+    # With which `enable()` sends the sample to our kernels. None if JAX writes it with no scatter.
+    gathers: str | None = "auto"
 
-    def form(self, name):
-        return self.ours if name == "ours" else self.rerouted or self.plain
+    @contextlib.contextmanager
+    def form(self, name, runner="jaxext"):
+        """Gives "ours", or "enabled": plain JAX, of which `enable()` must give `runner` a part."""
+        if name == "ours":
+            yield self.ours
+            return
+        spy = mock.patch.object(rule_table, "carry_out", wraps=rule_table.carry_out)
+        with jaxext.enabled(gathers=self.gathers), spy as carry_out:
+            yield self.rerouted or self.plain
+        rules = [call.args[1].rule for call in carry_out.call_args_list]
+        assert any(rule and runner in (rule.runner, "anyone") for rule in rules)
 
 
 def _table_and_indices(n, m):
@@ -110,6 +124,13 @@ def _times(x, factors, ids):
     return x * jnp.where(is_own, factors[None], 1).prod(1)
 
 
+def _scattered_product(x, ids, factors):
+    """JAX's own gives the value. It has no derivative, so that comes from a sum of logarithms."""
+    value = lax.stop_gradient(x).at[ids].multiply(lax.stop_gradient(factors))
+    logs = jnp.log(x).at[ids].add(jnp.log(factors))
+    return value * jnp.exp(logs - lax.stop_gradient(logs))
+
+
 def _mean(x, ids):
     counts = jax.ops.segment_sum(jnp.ones_like(x.real), ids, WIDTH)
     return jax.ops.segment_sum(x, ids, WIDTH) / jnp.maximum(counts, 1).astype(x.dtype)
@@ -142,9 +163,9 @@ def _constant_matrices():
 
 
 def _matrices_like(c):
-    matrices = _constant_matrices()
-    return (matrices if np.dtype(c.dtype).kind == "c" else matrices.real).astype(
-        jax.dtypes.canonicalize_dtype(c.dtype)
+    matrices, dtype = _constant_matrices(), np.dtype(c.dtype).newbyteorder("=")
+    return (matrices if dtype.kind == "c" else matrices.real).astype(
+        jax.dtypes.canonicalize_dtype(dtype)
     )
 
 
@@ -195,13 +216,25 @@ def _winners(name):
         masked = jnp.where(is_own, x[None], worst)
         return jnp.where((masked == worst).all(1), is_own.argmax(1), find(masked, 1))
 
+    def in_two_passes(x, ids):
+        x, places = lax.stop_gradient(x), lax.broadcasted_iota(int, x.shape, 0)
+        best = getattr(jax.ops, f"segment_{name[3:]}")(x, ids, WIDTH)
+        return jax.ops.segment_min(jnp.where(x == best[ids], places, x.shape[0]), ids, WIDTH)
+
     def scaled(positions):
-        return lambda x, ids: x[:, None] * (1 + positions(x, ids)[None].astype(jnp.result_type(x)))
+        def function(x, ids):
+            places, x = (
+                positions(x, ids),
+                jaxext.prefix(x, x.shape[0]) if isinstance(x, np.ndarray) else x,
+            )
+            return x[:, None] * (1 + places[None].astype(x.dtype))
+
+        return function
 
     ours = getattr(jaxext, f"segment_{name}")
     return Operation(
         f"segment_{name}", _segments, scaled(lambda *a: ours(*a, WIDTH)), scaled(plain), False
-    )
+    )._replace(rerouted=scaled(in_two_passes), gathers="all")
 
 
 def _set_last(x, i, u):
@@ -252,10 +285,16 @@ OPERATIONS = {
         needs_out_sharding=True,
     ),
     **{f"at {method}": _updating(method) for method in ("subtract", "min", "max")},
-    "set": _updating("set")._replace(plain=_set_last),
-    "multiply": _updating("multiply")._replace(plain=lambda x, i, u: _times(x, u, i)),
+    "set": _updating("set")._replace(plain=_set_last, gathers="all"),
+    "multiply": _updating("multiply")._replace(
+        plain=lambda x, i, u: _times(x, u, i), rerouted=_scattered_product
+    ),
     "segment_sum": _segment("segment_sum"),
-    "segment_prod": _segment("segment_prod", _by_segment(jnp.prod, 1)),
+    "segment_prod": _segment(
+        "segment_prod",
+        _by_segment(jnp.prod, 1),
+        rerouted=lambda x, ids: _scattered_product(jnp.ones((WIDTH, WIDTH), x.dtype), ids, x),
+    ),
     "segment_min": _segment("segment_min", takes_complex=False),
     "segment_max": _segment("segment_max", takes_complex=False),
     "segment_argmin": _winners("argmin"),
@@ -266,11 +305,19 @@ OPERATIONS = {
         "segment_softmax", lambda x, ids: jnp.exp(x - _logsumexp(x, ids)[ids])
     ),
     "max": Operation(
-        "max", lambda n, m: (Values((n, WIDTH)),), lambda x: jaxext.max(x, 0), lambda x: x.max(0)
+        "max",
+        lambda n, m: (Values((n, WIDTH)),),
+        lambda x: jaxext.max(x, 0),
+        lambda x: x.max(0),
+        gathers=None,
     ),
-    "min": Operation("min", lambda n, m: (Values((n, WIDTH)),), jaxext.min, jnp.min),
+    "min": Operation("min", lambda n, m: (Values((n, WIDTH)),), jaxext.min, jnp.min, gathers=None),
     "prefix": Operation(
-        "prefix", lambda n, m: (Values((n, WIDTH)), Indices((), n)), jaxext.prefix, _first
+        "prefix",
+        lambda n, m: (Values((n, WIDTH)), Indices((), n)),
+        jaxext.prefix,
+        _first,
+        gathers=None,
     ),
     "window": Operation(
         "window",
@@ -280,12 +327,14 @@ OPERATIONS = {
             mode="fill", fill_value=0
         ),
         reads_little=True,
+        gathers="all",
     ),
     "trace": Operation(
         "trace",
         lambda n, m: (Values((n, WIDTH, m)),),
         lambda x: jaxext.trace(x, 1, 0, 2),
         lambda x: jnp.trace(x, 1, 0, 2),
+        gathers=None,
         reads_little=True,
     ),
     "partial_trace": Operation(
@@ -293,6 +342,7 @@ OPERATIONS = {
         lambda n, m: (Values((m, 4, 4)),),
         lambda x: jaxext.partial_trace(x, (2, 2), 1),
         lambda x: x[:, :2, :2] + x[:, 2:, 2:],
+        gathers=None,
     ),
     "sparse_matmul": Operation(
         "sparse_matmul",
@@ -334,6 +384,12 @@ OPERATIONS = {
         ),
         lambda w, *rest: _product(3 * w - w.conj(), *rest),
     ),
+    "sum_duplicates": Operation(
+        "SparseMatrix",
+        lambda n, m: (Values((m,)), *2 * [Indices((m,), WIDTH)]),
+        lambda *a: (b := _matrix(*a, WIDTH).sum_duplicates()).with_data(b.data**2).todense(),
+        lambda w, rows, cols: jnp.zeros((WIDTH, WIDTH), w.dtype).at[rows, cols].add(w) ** 2,
+    ),
     "multiply_add": Operation(
         "SparseMatrix",
         lambda n, m: (*_entries(n, m), Values((WIDTH, WIDTH)), Values(())),
@@ -345,24 +401,28 @@ OPERATIONS = {
         lambda n, m: (Values((8, m)), Values((3,))),
         lambda x, c: _sum_of_terms(c) @ x,
         lambda x, c: _terms_times(c, x),
+        gathers="all",
     ),
     "x @ terms.H": Operation(
         "WeightedTerms",
         lambda n, m: (Values((m, 8)), Values((3,))),
         lambda x, c: _sum_of_terms(c).H.__rmatmul__(x),
         lambda x, c: _terms_times(c, x.T.conj()).T.conj(),
+        gathers="all",
     ),
     "multiply_add of terms": Operation(
         "WeightedTerms",
         lambda n, m: (Values((8, m)), Values((3,)), Values((8, m)), Values((), is_real=True)),
         lambda x, c, y, alpha: _sum_of_terms(c).multiply_add(x, y, alpha, -1),
         lambda x, c, y, alpha: alpha.astype(x.dtype) * _terms_times(c, x) - y,
+        gathers="all",
     ),
     "terms.todense": Operation(
         "WeightedTerms",
         lambda n, m: (Values((3,)),),
         lambda c: _sum_of_terms(c).todense(),
         lambda c: jnp.tensordot(c, _matrices_like(c), 1),
+        gathers=None,
     ),
     "todense": Operation(
         "SparseMatrix",
@@ -412,6 +472,14 @@ OPERATIONS = {
         _plain_map,
         reads_little=True,
     ),
+    "cut": Operation(
+        "map_coordinates",
+        _coordinates,
+        lambda x, where: jaxext.map_coordinates(x, where - 0.9, 1, "cut"),
+        lambda x, where: jnp.where(
+            (where.T < 0.9) | (where.T > 1e3), 0, _plain_map(x, where - 0.9)
+        ),
+    ),
     "deposit": Operation(
         "deposit",
         lambda n, m: (*_coordinates(n, m), Values((m, WIDTH))),
@@ -423,11 +491,27 @@ OPERATIONS = {
         lambda n, m: (Values((n, WIDTH)),),
         lambda x: jaxext.spline_filter(x, 3, ("wrap",)),
         _cubic_filter,
+        gathers=None,
     ),
 }
 
 NOT_OPERATIONS = """backend disable enable enabled explain explain_on export_checks get_cmake_dir
     get_include get_library_dir"""
+EXACT_ON_INTEGERS = [
+    *"take take_along_axis scatter_add get set max min prefix window todense".split(),
+    *"segment_sum segment_min segment_max patches add_patches".split(),
+    *("planned take", "add to cells", "at subtract", "at min", "at max", "matrix @ x"),
+]
+# The arguments whose shape or dtype a row's own code reads, so that they must be arrays.
+READ_BY_ROW = {
+    **dict.fromkeys(["planned take", "planned points", "segment_argmin", "segment_argmax"], (0,)),
+    **dict.fromkeys(["matrix @ x", "transpose with other data", "multiply_add"], (3,)),
+    **dict.fromkeys(["terms @ x", "x @ terms.H", "multiply_add of terms", "cut"], (1,)),
+    "matrix arithmetic": (0, 3),
+    "terms.todense": (0,),
+}
+FORMS = [(name, "ours") for name in OPERATIONS]
+FORMS += [(name, "enabled") for name, row in OPERATIONS.items() if row.gathers]
 
 
 def dtype_of(argument, dtype):

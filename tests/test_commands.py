@@ -118,8 +118,14 @@ def test_doctor_explains_a_cpu_only_build(tmp_path):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="tools/gpu-check has a stage for it")
-def test_check_gives_the_digest(monkeypatch, capsys):
+def test_check_gives_the_digest_and_makes_every_call(monkeypatch, capsys):
+    made, target = set(), backends.target
+    monkeypatch.setattr(backends, "target", lambda *call: made.add(call) or target(*call))
     assert_the_digest(monkeypatch, capsys)
+    backend = backends.backend_for("cpu")
+    # On a CPU, only stored programs still look for first positions.
+    calls = set(backends._CALLS_OF[backend]) - ({"first_positions"} if backend == "cpu" else set())
+    assert made == {(backend, call) for call in calls}
 
 
 def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsys):

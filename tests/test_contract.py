@@ -1,6 +1,6 @@
 """What holds for every operation: values, derivatives, `vmap`, export and JAX's strict settings."""
 
-import contextlib
+import functools
 import itertools
 
 import jax
@@ -9,8 +9,12 @@ import numpy as np
 import pytest
 from jax.experimental import sparse
 from operations import (
+    EXACT_ON_INTEGERS,
+    FORMS,
     NOT_OPERATIONS,
     OPERATIONS,
+    READ_BY_ROW,
+    Indices,
     dtype_of,
     of_values,
     sample,
@@ -18,19 +22,12 @@ from operations import (
     with_gradient,
     with_second_derivative,
 )
-from support import assert_bits, assert_close
+from support import INDEX_DTYPES, assert_bits, assert_close
 
 import jaxext
 
 every_operation = pytest.mark.parametrize("name", OPERATIONS)
-# "enabled" is the row's plain JAX under `enable()`.
-both_forms = pytest.mark.parametrize("form", ["ours", "enabled"])
-
-
-@pytest.fixture
-def function(name, form):
-    with jaxext.enabled() if form == "enabled" else contextlib.nullcontext():
-        yield OPERATIONS[name].form(form)
+both_forms = pytest.mark.parametrize(("name", "form"), FORMS)
 
 
 def test_every_public_name_has_a_row():
@@ -48,14 +45,16 @@ def test_eager_equals_jit_equals_jax(name, either_precision):
     assert_close(eager, jax.jit(row.plain)(*arguments), 1e-11 if jax.enable_x64.value else 1e-5)
 
 
-@every_operation
-def test_derivatives_to_second_order(name):
-    row = OPERATIONS[name]
-    expected = jax.jit(with_second_derivative(row.plain))(*sample(row))
-    assert_close(jax.jit(with_second_derivative(row.ours))(*sample(row)), expected, 1e-9)
-    with jaxext.enabled():
-        found = jax.jit(with_second_derivative(row.form("enabled")))(*sample(row))
-    assert_close(found, expected, 1e-9)
+@functools.cache
+def second_derivatives_by_jax(name):
+    return jax.jit(with_second_derivative(OPERATIONS[name].plain))(*sample(OPERATIONS[name]))
+
+
+@both_forms
+def test_derivatives_to_second_order(name, form):
+    row, expected = OPERATIONS[name], second_derivatives_by_jax(name)
+    with row.form(form) as function:
+        assert_close(jax.jit(with_second_derivative(function))(*sample(row)), expected, 1e-9)
 
 
 @every_operation
@@ -114,13 +113,92 @@ def test_a_sparse_array_is_refused_as_any_argument(name):
             row.ours(*arguments[:number], matrix, *arguments[number + 1 :])
 
 
+class Column:
+    """Offers NumPy its values, as the types of pandas, xarray and h5py do."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def swapped(x):
+    return x.astype(x.dtype.newbyteorder())
+
+
+DISGUISES = {
+    "the other byte order": swapped,
+    "a column": lambda x: Column(swapped(x)),
+    "a list of arrays": lambda x: list(swapped(x)) if x.ndim else swapped(x),
+    "nested lists": np.ndarray.tolist,
+    "a buffer": memoryview,
+    "Fortran's order": lambda x: np.array(x, order="F"),
+    "nothing masked": lambda x: np.ma.masked_array(x, False),
+}
+
+
 @every_operation
-def test_an_integer_that_would_wrap_is_refused(name):
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_arrays_as_users_hold_them(name, disguise, either_precision):
+    """JAX looks closely only at a first call's arguments, so these come after two plain calls."""
     row = OPERATIONS[name]
     arguments = sample(row)
-    arguments[0] = np.full(arguments[0].shape, 3 * 10**9)
+    _, expected = row.ours(*arguments), row.ours(*arguments)
+    is_numpy = isinstance(DISGUISES[disguise](np.ones(1)), np.ndarray)
+    for number, x in enumerate(arguments):
+        if is_numpy or number not in READ_BY_ROW.get(name, ()):
+            disguised = [*arguments[:number], DISGUISES[disguise](x), *arguments[number + 1 :]]
+            assert_bits(row.ours(*disguised), expected)
+
+
+@every_operation
+def test_a_masked_element_is_refused(name):
+    row = OPERATIONS[name]
+    arguments = sample(row)
+    for number, x in enumerate(arguments):
+        with pytest.raises(TypeError, match="masked"):
+            row.ours(*arguments[:number], np.ma.masked_array(x, True), *arguments[number + 1 :])
+
+
+def made_with_x64(x):
+    with jax.enable_x64(True):
+        return jnp.asarray(x)
+
+
+@every_operation
+@pytest.mark.parametrize("disguise", [np.asarray, made_with_x64, *DISGUISES.values()])
+def test_an_integer_that_would_wrap_is_refused(name, disguise):
+    row = OPERATIONS[name]
+    arguments = sample(row)
+    huge = np.full(arguments[0].shape, 3 * 10**9)
+    has_shape = hasattr(disguise(huge), "dtype")
+    arguments[0] = disguise(huge) if has_shape or 0 not in READ_BY_ROW.get(name, ()) else huge
     with jax.enable_x64(False), pytest.raises(ValueError, match=r"3000000000.*x64"):
         row.ours(*arguments)
+
+
+@pytest.mark.parametrize("name", EXACT_ON_INTEGERS)
+@pytest.mark.parametrize("dtype", INDEX_DTYPES)
+def test_values_at_the_ends_of_an_integer_range(name, dtype):
+    row, limits = OPERATIONS[name], np.iinfo(dtype)
+    ends = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max], dtype)
+    random = np.random.default_rng(0)
+    arguments = [x if x.dtype.kind == "i" else random.choice(ends, x.shape) for x in sample(row)]
+    with jax.enable_x64(limits.bits == 64):
+        assert_bits(row.ours(*arguments), jax.jit(row.plain)(*arguments))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, row in OPERATIONS.items() if Indices in map(type, row.arguments(1, 1))]
+)
+@pytest.mark.parametrize("dtype", INDEX_DTYPES)
+def test_an_index_means_the_same_in_every_dtype_that_holds_it(name, dtype):
+    row, limits = OPERATIONS[name], np.iinfo(dtype)
+    arguments = sample(row, table=min(limits.max + 1, 300), count=300)
+    narrow = [x.astype(dtype) if x.dtype.kind == "i" else x for x in arguments]
+    fitted = [x.astype(np.int32) if x.dtype.kind in "iu" else x for x in narrow]
+    assert_bits(jax.jit(row.ours)(*narrow), jax.jit(row.ours)(*fitted))
 
 
 def subsets(row):
@@ -161,16 +239,18 @@ def test_vmap_gives_the_bits_of_stacked_calls(name, table, count):
         assert_bits(result[1], one(*second)[0])
 
 
-@both_forms
 @pytest.mark.parametrize(
-    "name", [name for name in OPERATIONS if OPERATIONS[name].reads_little or name == "matrix @ x"]
+    ("name", "form"),
+    [each for each in FORMS if OPERATIONS[each[0]].reads_little or each[0] == "matrix @ x"],
 )
-def test_vmap_does_not_copy_a_large_table(name, form, function):
-    row, batch, table = OPERATIONS[name], 32, 20000
+def test_vmap_does_not_copy_a_large_table(name, form):
+    with OPERATIONS[name].form(form, "anyone") as function:  # XLA keeps so few indices.
+        # JAX's gradient of a BCOO product broadcasts the table.
+        assert_no_copy(OPERATIONS[name], function, (name, form) != ("matrix @ x", "enabled"))
+
+
+def assert_no_copy(row, function, has_gradient, batch=32, table=20000):
     arguments = row.arguments(table, 8)
-    # JAX's own trace reads the whole matrix, and its gradient of a BCOO product broadcasts it.
-    function = row.ours if name == "trace" else function
-    has_gradient = function is not row.rerouted
     for axes in subsets(row):
         shapes = [
             jax.ShapeDtypeStruct((batch,) * (axis == 0) + each.shape, dtype_of(each, "float32"))
@@ -190,11 +270,10 @@ def test_vmap_does_not_copy_a_large_table(name, form, function):
 
 
 @both_forms
-@every_operation
-def test_an_export_with_symbolic_sizes_can_be_stored(name, form, function):
+def test_an_export_with_symbolic_sizes_can_be_stored(name, form):
     row = OPERATIONS[name]
-    if form == "enabled" and name in ("matrix @ x", "multiply", "segment_prod", "trace"):
-        sizes = 8, 72  # Plain JAX has no symbolic form of these.
+    if (name, form) == ("matrix @ x", "enabled"):
+        sizes = 8, 72  # A BCOO has no symbolic size.
     else:
         sizes = jax.export.symbolic_shape("n + 4, m + 4")
     dtype = widest_dtype(row)
@@ -202,17 +281,17 @@ def test_an_export_with_symbolic_sizes_can_be_stored(name, form, function):
         jax.ShapeDtypeStruct(each.shape, dtype_of(each, dtype)) for each in row.arguments(*sizes)
     ]
     checks = jaxext.export_checks() if form == "ours" else []
-    program = jax.jit(with_gradient(function))
-    stored = jax.export.export(program, disabled_checks=checks)(*shapes).serialize()
-    assert_close(jax.export.deserialize(stored).call(*sample(row)), program(*sample(row)))
+    with row.form(form) as function:
+        program = jax.jit(with_gradient(function))
+        stored = jax.export.export(program, disabled_checks=checks)(*shapes).serialize()
+        assert_close(jax.export.deserialize(stored).call(*sample(row)), program(*sample(row)))
 
 
 @both_forms
-@every_operation
-def test_strict_promotion_changes_nothing(name, form, function):
-    arguments = sample(
-        OPERATIONS[name], "complex64" if OPERATIONS[name].takes_complex else "float32"
-    )
-    expected = jax.jit(with_second_derivative(function)).lower(*arguments).out_info
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        assert jax.jit(with_second_derivative(function)).lower(*arguments).out_info == expected
+def test_strict_promotion_changes_nothing(name, form):
+    row = OPERATIONS[name]
+    arguments = sample(row, "complex64" if row.takes_complex else "float32")
+    with row.form(form) as function:
+        expected = jax.jit(with_second_derivative(function)).lower(*arguments).out_info
+        with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+            assert jax.jit(with_second_derivative(function)).lower(*arguments).out_info == expected

@@ -24,7 +24,7 @@ from test_sharding import KINDS, mesh_of
 import jaxext
 
 MODES = ["constant", "nearest", "wrap", "mirror", "reflect"]
-IN_SCIPY = {"constant": "grid-constant", "wrap": "grid-wrap"}
+IN_SCIPY = {"constant": "grid-constant", "wrap": "grid-wrap", "cut": "constant"}
 SHAPES = [(1,), (2, 1), (37,), (5, 70), (4, 1, 6), (3, 2, 4, 3)]
 random = np.random.default_rng(0)
 GRID, WHERE = normal(random, (16, 6, 2), "complex128"), random.uniform(-3, 19, (2, 24))
@@ -108,7 +108,7 @@ def test_each_axis_has_its_own_mode():
     )
 
 
-@every_mode
+@pytest.mark.parametrize("mode", [*MODES, "cut"])
 @pytest.mark.parametrize("order", range(6))
 def test_deposit_is_the_transpose_of_scipys_function(order, mode):
     cells = np.eye(16 * 6).reshape(-1, 16, 6)
@@ -157,11 +157,100 @@ def test_derivatives_of_every_order(order, mode):
     assert line(7.3) == 0
 
 
-def test_a_cval_of_nan_marks_the_points_that_jax_marks():
-    where = scattered(random, (16, 6))
-    found = jaxext.map_coordinates(GRID[..., 0].real, where, 1, cval=np.nan)
-    assert 0 < np.isnan(found).sum() < found.size
-    assert_close(found, jax.scipy.ndimage.map_coordinates(GRID[..., 0].real, where, 1, cval=np.nan))
+@pytest.mark.parametrize("order", range(6))
+@pytest.mark.parametrize(
+    ("mode", "cval"), [("cut", 2.5), ("constant", np.nan), ("constant", -np.inf)]
+)
+def test_cut_is_scipys_default_and_so_is_a_cval_that_is_not_finite(order, mode, cval):
+    random = np.random.default_rng(order)
+    x, where = normal(random, (30, 40)), scattered(random, (30, 40), 200)
+    where = np.c_[where + 0.01 * (order == 0), [29, 39], [0, 0], [29, 7.2]]
+    in_scipy = mode if order == 0 else "cut"
+    found = jaxext.map_coordinates(x, where, order, mode, cval)
+    assert_close(found, by_scipy(x, where, order, in_scipy, cval=cval))
+    assert np.isfinite(found[-3:]).all() and not np.allclose(found, 0)
+
+    def total(x, where):
+        found = jaxext.map_coordinates(x, where, order, mode, cval)
+        return jax.numpy.where(jax.numpy.isfinite(found), found, 0).sum()
+
+    assert all(np.isfinite(each).all() for each in jax.grad(total, (0, 1))(x, where))
+
+
+@pytest.mark.parametrize("mode", ["grid-constant", "grid-wrap", "grid-mirror"])
+def test_scipys_names_for_modes(mode):
+    x, where = normal(random, (40,)), scattered(random, (40,))
+    assert_close(jaxext.map_coordinates(x, where, 3, mode), by_scipy(x, where, 3, mode))
+
+
+LONG = 2**24 + 9
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+@pytest.mark.parametrize("mode", ["constant", "wrap", "cut"])
+def test_integer_coordinates_name_their_cell_on_a_long_axis(order, dtype, mode):
+    cells, x = np.array([2**24 + 1, LONG - 1, 3]), np.arange(LONG, dtype=np.int32)
+    x = x if dtype == "int32" else (x % 1000).astype(dtype)
+    with jax.enable_x64(False):
+        assert_same(jaxext.map_coordinates(x, [cells], order, mode), x[cells])
+        counts = jaxext.deposit(np.zeros_like(x), [cells], 1, order * (dtype != "int32"), mode)
+        assert np.flatnonzero(counts).tolist() == sorted(cells)
+
+
+def test_derivatives_and_vmap_with_one_long_axis_of_integers():
+    x = (np.arange(LONG, dtype=np.int32)[:, None] % 7 * np.arange(2, dtype=np.int32)).astype("f")
+    cells, across = np.array([[2**24 + 1], [2**24 + 3]]), np.float32([[0.25], [0.5]])
+
+    def total(x, across):
+        return jax.vmap(lambda *where: jaxext.map_coordinates(x, where, 1))(cells, across).sum()
+
+    with jax.enable_x64(False):
+        by_grid, by_place = jax.grad(total, (0, 1))(x, across)
+        assert_same(by_place, (cells % 7).astype("f"))
+        assert_same(np.asarray(by_grid)[cells[:, 0]], np.c_[1 - across, across])
+        assert jax.jit(jax.jacfwd(total, 1))(x, across).tolist() == (cells % 7).tolist()
+
+
+def test_float_coordinates_wrap_exactly_on_a_long_axis_of_labels():
+    where = np.float32([2**24, 2**24 + 8, 2**40, -(2**30)])
+    with jax.enable_x64(False):
+        found = jaxext.map_coordinates(np.arange(LONG), [where], 0, "wrap")
+    assert found.tolist() == [int(each) % LONG for each in where]
+
+
+@pytest.mark.parametrize(("mode", "period"), [("wrap", 7), ("mirror", 12), ("reflect", 14)])
+def test_far_integers_wrap_exactly(mode, period, either_precision):
+    x, far = (
+        normal(random, (7,), "float32"),
+        np.iinfo(jax.numpy.result_type(int)).max - np.arange(9),
+    )
+    for where in (far, -far):
+        found = jaxext.map_coordinates(x, [where], 3, mode)
+        assert_bits(found, jaxext.map_coordinates(x, [where % period], 3, mode))
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "int64", "uint64"])
+def test_a_grid_of_integers_reads_cval_exactly_outside_and_at_nan(order, dtype):
+    limits, where = np.iinfo(dtype), [[-99.0, np.nan, 2.0]]
+    with jax.enable_x64(limits.bits == 64):
+        for cval in (limits.min, limits.min + 1, limits.max - 1, limits.max):
+            found = jaxext.map_coordinates(np.ones(4, dtype), where, order, cval=cval)
+            assert found.tolist()[:2] == [cval, cval]
+        for cval, wanted in [(np.inf, limits.max), (-1e30, limits.min), (np.nan, 0)]:
+            assert jaxext.map_coordinates(np.ones(4, dtype), where, order, cval=cval)[
+                0
+            ] == found.dtype.type(wanted)
+
+
+@every_mode
+def test_on_a_grid_of_integers_a_nan_lies_outside(mode):
+    where = [[np.nan, 2.0]]
+    assert jaxext.deposit(np.zeros(4, int), where, 1, 0, mode).tolist() == [0, 0, 1, 0]
+    for order in (0, 1, 3):
+        assert jaxext.map_coordinates([5, 6, 7, 8], where, order, mode, -1).tolist() == [-1, 7]
+    assert jaxext.map_coordinates(np.ones(4, bool), where, 0, mode).tolist() == [False, True]
 
 
 @every_mode

@@ -182,3 +182,11 @@ def test_a_large_table_that_is_an_argument_is_read_where_it_lies():
             lambda q, c: jax.ops.segment_sum(q[c], c % 16, 16), np.ones((50000, 8)), IDS
         )
     assert calls_in(module) == ["sparse_matmul"]
+
+
+@pytest.mark.parametrize("kind", ["BCOO", "BCSR"])
+def test_a_sparse_array_with_a_dense_axis_is_left_to_jax(kind):
+    dense, x = np.stack([DENSE, 2 * DENSE], -1), values(random, (5, 3))
+    a, numbers = getattr(sparse, kind).fromdense(dense, n_dense=1), (([1], [0]), ([], []))
+    product = getattr(sparse, f"{kind.lower()}_dot_general")
+    assert_same(product(a, x, dimension_numbers=numbers), np.einsum("ijk,jl->ikl", dense, x))

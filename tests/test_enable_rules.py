@@ -1,5 +1,7 @@
 """What `enable()` leaves to XLA must have the bits of our kernels."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from jax import lax
 from support import (
     EMULATED,
+    INDEX_DTYPES,
     assert_bits,
     calls_in,
     compiled,
@@ -262,3 +265,47 @@ def test_the_call_itself_counts_negative_indices_from_the_end(mode):
     is_kept = (bins == bins.clip(0, 29)) | (mode == "clip")
     np.add.at(expected, bins.clip(0, 29)[is_kept], u[is_kept])
     assert_bits(jax.jit(add)(x, i, u), expected)
+
+
+@pytest.mark.parametrize("dtype", INDEX_DTYPES)
+@pytest.mark.parametrize("mode", ["fill", "clip"])
+def test_what_xla_keeps_is_right_for_every_dtype_of_index(dtype, mode):
+    """It would take some for negative, and others for out of range."""
+    limits, numbers = np.iinfo(dtype), lax.ScatterDimensionNumbers((), (0,), (0,))
+    given = [limits.min, 1, 100, min(limits.max, 150), min(limits.max, 40000), limits.max]
+    for n, chosen in itertools.product([260, 70000], [given[3:4], given]):
+        indices, x = np.array(chosen, dtype)[:, None], np.arange(n, dtype="f")
+        bins = np.array(
+            [min(max(i, 0), n - 1) if mode == "clip" or 0 <= i < n else n for i in chosen]
+        )
+
+        def function(x, indices):
+            read = lax.GatherDimensionNumbers((), (0,), (0,))
+            found = lax.gather(x, indices, read, (1,), mode=mode, fill_value=-1)
+            return found, lax.scatter_add(
+                x, indices, jnp.ones(len(indices), "f"), numbers, mode=mode
+            )
+
+        assert runners(function, x, indices) == ["XLA", "XLA"] or EMULATED
+        found, added = jax.jit(function)(x, indices)
+        assert_bits(found, np.append(x, np.float32(-1))[bins])
+        assert_bits(added, x + np.bincount(bins, minlength=n + 1)[:n].astype("f"))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+@pytest.mark.parametrize("op", ["add", "max"])
+def test_index_vectors_of_length_zero(shape, dtype, op):
+    updates = values(np.random.default_rng(1), (5, *shape), dtype)
+    numbers = lax.ScatterDimensionNumbers(tuple(range(1, len(shape) + 1)), (), ())
+
+    @in_a_loop
+    def function(x, updates):
+        scatter = getattr(lax, f"scatter_{op}")
+        return x + scatter(jnp.zeros_like(x), np.zeros((5, 0), np.int32), updates, numbers)
+
+    expected = 1 + (updates.sum(0) if op == "add" else np.maximum(updates.max(0), 0))
+    assert runners(function, updates[0], updates) == ["jaxext"]
+    assert_bits(
+        jax.jit(function)(np.ones(shape, updates.dtype), updates), expected.astype(updates.dtype)
+    )

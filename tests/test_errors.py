@@ -138,3 +138,40 @@ def test_bad_input(ours, message, expected):
 def test_nested_lists_that_differ_in_length():
     with pytest.raises(TypeError, match="updates must be an array"):
         jaxext.scatter_add(jnp.ones(2), IDX, [[1], [1, 2]])
+
+
+def shaped(*shape, dtype="float32"):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+TERMS = jaxext.sparse_terms([np.eye(2)])
+MANY_STARTS = shaped(2**16, 2**15, 1, dtype="int32")
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "limit"),
+    [
+        (lambda s: jaxext.patches(X, s, 1), [MANY_STARTS], "2147483647 points"),
+        (lambda s: jaxext.spread(X, s, [[1.0]], 1.0), [MANY_STARTS], "2147483647 points"),
+        (lambda c: jaxext.map_coordinates(X, c, 1), [shaped(1, 2**31)], "2147483647 points"),
+        (lambda c: jaxext.deposit(X, c, 1.0, 1), [shaped(1, 2**31)], "2147483647 points"),
+        (lambda x: TERMS([1.0]) @ x, [shaped(2, 2**31)], "2147483647 values in a row"),
+        (jax.vmap(TERMS([1.0]), 2), [shaped(2, 2**16, 2**15)], "2147483647 values in a row"),
+        (jaxext.max, [shaped(2**30, 2**27)], f"{2**56} elements"),
+        (
+            lambda x, i: jaxext.take(x, i, 0),
+            [shaped(2, 2**30), shaped(2**27, dtype="int32")],
+            f"{2**56} elements",
+        ),
+        (lambda x: jaxext.segment_sum(x, [0], 2**57), [shaped(1)], f"{2**56} elements"),
+    ],
+)
+def test_each_limit_has_an_error_that_names_it(function, arguments, limit):
+    with pytest.raises(ValueError, match=f"at most {limit}"):
+        jax.eval_shape(function, *arguments)
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("int32", 2**31), ("uint8", 300), ("int8", -129)])
+def test_a_fill_value_that_would_wrap_is_refused(dtype, fill):
+    with pytest.raises(ValueError, match=f"does not fit {dtype}"):
+        jaxext.take(np.ones(2, dtype), [5], fill_value=fill)

@@ -211,3 +211,21 @@ def test_new_pickles_name_only_public_things():
     for x in (a, a.T, jaxext.plan(stored_pickles.INDICES, 4)):
         stored = pickle.dumps(x)
         assert b"jaxext" in stored and b"jaxext." not in stored
+
+
+def test_a_pickle_made_with_x64_keeps_its_integers_or_is_refused():
+    huge, small = np.array([[3 * 10**9]]), np.array([[3]])
+    makers = [
+        jaxext.sparse_matrix,
+        lambda x: jaxext.sparse_terms([x]),
+        lambda x: jaxext.sparse_terms([small])(x[0]),
+    ]
+    refused, kept = ([pickle.dumps(make(x)) for make in makers] for x in (huge, small))
+    plan = pickle.dumps(jaxext.plan([2**32 + 1, 2], 3))
+    assert pickle.loads(refused[0]).data.tolist() == [3 * 10**9]
+    with jax.enable_x64(False):
+        for each in refused:
+            with pytest.raises(ValueError, match=r"pickle has the integer 3000000000.*x64"):
+                pickle.loads(each)
+        assert [pickle.loads(each).dtype for each in kept] == [np.int32, np.int32, np.float32]
+        assert jaxext.take([5, 6, 7], pickle.loads(plan), fill_value=0).tolist() == [0, 7]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import EMULATED, assert_same, calls_in, lowered, uses_xla_indexing, values
+from support import EMULATED, assert_same, calls_in, lowered, run_script, uses_xla_indexing, values
 
 import jaxext
 from jaxext._core.ops import Op
@@ -187,3 +187,27 @@ def test_a_call_is_told_how_many_devices_share_the_threads():
     on_each = jax.shard_map(add, mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
     assert "devices = 2" in scatter_line(lowered(on_each, np.ones(20), platform="cpu"))
     assert "devices" not in scatter_line(lowered(add, X, platform="cpu"))
+
+
+@pytest.mark.skipif(EMULATED or jax.default_backend() != "cpu", reason="a rule of the CPU kernels")
+@pytest.mark.parametrize("size", [1000, 200000])
+def test_a_long_loop_of_calls_leaves_python_free_to_see_ctrl_c(size):
+    script = f"""
+        import os, jax, jax.numpy as jnp, jaxext
+        loop = lambda x, i: jax.lax.fori_loop(0, 10**9, lambda _, x: jaxext.take(x, i), x)
+        x = jnp.arange({size}).block_until_ready()
+        print(jax.jit(loop)(x, x).is_ready(), flush=True)
+        os._exit(0)
+    """
+    assert run_script(script).stdout == "False\n"
+
+
+def test_a_hint_about_wrapped_rows_is_not_applied_to_those_from_before():
+    rows, x = np.array([0, 1, -2, -1], np.int32).repeat(40), np.arange(160.0)
+
+    def product(rows, x):
+        wrapped = jax.lax.select(rows < 0, rows + 4, rows)
+        return jaxext.sparse_matmul(None, wrapped, np.arange(160), x, 4, indices_are_sorted=True)
+
+    assert "rows_wrap_negative = false" in lowered(product, rows, x)
+    assert_same(jax.jit(product)(rows, x), x.reshape(4, 40).sum(1))

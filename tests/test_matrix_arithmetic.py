@@ -1,5 +1,7 @@
 """A SparseMatrix behaves as the dense matrix that it stands for."""
 
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ import scipy.sparse.linalg
 from support import assert_bits, assert_close, assert_same, normal, values
 
 import jaxext
+from jaxext._tools import reference
 
 
 def drawn(seed, shape=(5, 7), dtype="complex128", m=30, draw=values):
@@ -56,6 +59,44 @@ def test_products_of_two_matrices(dtype, m):
     for found, expected in [(a @ b.T, dense_a @ dense_b.T), (b.T @ b, dense_b.T @ dense_b)]:
         assert_same(found.todense(), expected)
         assert found.nnz == len(set(zip(found.rows.tolist(), found.cols.tolist(), strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b"),
+    [("float32", "float32"), ("complex128", "complex128"), ("complex64", "float64"),
+     ("float32", "complex64"), ("bfloat16", "bfloat16"), ("float16", "int8")],
+)  # fmt: skip
+@pytest.mark.parametrize(("shape", "m"), [((40, 9000), 300), ((3, 2), 500), ((700, 5), 900)])
+def test_a_product_has_the_same_bits_whether_or_not_its_data_is_traced(of_a, of_b, shape, m):
+    (a, _), (b, _) = drawn(0, shape, of_a, m, normal), drawn(1, shape, of_b, m, normal)
+    for product in (lambda a, b: a @ b.T, lambda a, b: a.T @ b):
+        traced = jax.jit(lambda x, y, f=product: f(a.with_data(x), b.with_data(y)))(a.data, b.data)
+        for found, wanted in zip(*map(jax.tree.leaves, (product(a, b), traced)), strict=True):
+            assert_bits(found, wanted)
+
+
+@pytest.mark.parametrize("terms", [63, 64, 4095, 4096, 300000])
+def test_a_long_sum_in_a_product_keeps_the_order(terms):
+    x, y = normal(np.random.default_rng(0), (2, terms, 1), "float32") * np.float32(1e-20)
+    expected = reference.scatter_rows("add", np.zeros((1, 1), "f"), np.zeros(terms, int), x * y)
+    assert_bits((jaxext.sparse_matrix(x).T @ jaxext.sparse_matrix(y)).todense(), expected)
+
+
+def test_a_product_stores_no_terms_or_is_refused():
+    x = scipy.sparse.random_array((1500, 400), density=0.8, rng=0, format="csr")
+    a = jaxext.sparse_matrix(x)
+    tracemalloc.start()
+    found, peak = a.T @ a, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 * (a.nnz + found.nnz)
+    assert_close(found.todense(), (x.T @ x).toarray())
+    with pytest.raises(ValueError, match="at most 134217728 terms"):
+        jax.jit(lambda data: a.T @ a.with_data(data))(a.data)
+
+
+def test_zero_can_be_added_and_subtracted():
+    a, dense = drawn(0)
+    assert_same([x.todense() for x in (a - 0, 0 - a, a + 0.0)], [dense, 0 - dense, dense])
 
 
 def test_gradients_reach_scalars_and_data():
@@ -120,9 +161,6 @@ def test_scipys_solvers_take_it():
         (jax.jit(lambda a: a @ a.T), TypeError, "depends on their indices"),
         (jax.jit(lambda a: a.to_scipy()), TypeError, "outside jit"),
         (lambda a: a.with_data(np.ones(30, "f2")).to_scipy(), TypeError, "float32"),
-        (lambda a: a**2, TypeError, "a @ a"),
-        (lambda a: 1 / a, TypeError, "with_data"),
-        (abs, TypeError, "with_data"),
         (lambda a: a[0], TypeError, "todense"),
         (list, TypeError, "todense"),
         (np.asarray, TypeError, "todense"),

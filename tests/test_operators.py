@@ -214,7 +214,7 @@ X = np.ones(2)
         ),
         (lambda: TERMS(X), ValueError, r"shape \(1,\)"),
         (lambda: TERMS @ X, TypeError, r"terms\(c\) @ x"),
-        (lambda: TERMS([1.0]) + TERMS([1.0]), TypeError, "Add the coefficients"),
+        (lambda: TERMS([1.0]) + TERMS([1.0]), TypeError, "add the coefficients"),
         (lambda: TERMS([1.0]).multiply_add(X, np.ones(3)), ValueError, r"y must .* \(2,\)"),
         (lambda: TERMS([1.0]).multiply_add(X, X, beta=X), ValueError, "beta must be a scalar"),
     ],
@@ -246,3 +246,19 @@ def test_single_weights_are_not_copied_for_a_double_vector(dtype):
     assert temporaries(lambda a, x: a @ x, a, x) < a.data.nbytes / 2
     slopes = (jax.grad(lambda w, m=m: abs(uses(m.with_data(w))).sum())(m.data) for m in (a, wide))
     assert_close(next(slopes), next(slopes).astype(dtype), 1e-5)
+
+
+@pytest.mark.parametrize("c", [[100000], np.uint8([200]), np.float16([1000]), [True]])
+def test_coefficients_are_scaled_in_the_precision_of_the_product(c):
+    with jax.enable_x64(False):
+        h = jaxext.sparse_terms([np.eye(1)])(c)
+        found = [(each @ np.ones(1)).item() for each in (100000 * h, -h, h / 8)]
+    np.testing.assert_allclose(found, float(c[0]) * np.array([100000, -1, 1 / 8]), 1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_matrices_of_dtypes_that_need_x64_to_meet():
+    with jax.enable_x64(False):
+        assert jaxext.sparse_terms([scipy.sparse.eye_array(3)]).dtype == np.float32
+        terms = jaxext.sparse_terms([np.uint32([[2**31]]), np.int32([[-1]])])
+        assert terms([1, 256]).todense().item() == 2**31 - 256

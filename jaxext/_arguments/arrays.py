@@ -10,7 +10,8 @@ import numpy as np
 from jax.extend.core import concrete_or_error
 from jax.typing import DTypeLike
 
-from jaxext._arguments.host import check_dense, check_fits, snapshot
+from jaxext._arguments.intake import check_fits, taken_in
+from jaxext._core.reduced import complete, unmarked
 from jaxext._types import Array, ArrayLike, OutSharding, Scalar
 
 T = TypeVar("T")
@@ -20,17 +21,21 @@ _MULTIPLIED = ("float16", "bfloat16", "float32", "float64", "complex64", "comple
 
 def as_array(x: ArrayLike, name: str) -> Array:
     """Leaves NumPy arrays on the host, as `jit` moves them faster."""
-    if isinstance(x, jax.Array):
-        return x
-    if isinstance(x, np.ndarray | np.generic) and not isinstance(x, np.ma.MaskedArray):
-        check_fits(x := snapshot(np.asarray(x)), name)
-        if x.dtype.kind in "biufc":
-            return x
-    check_dense(x, name)
+    array = taken_in(x, name)
+    if isinstance(array, jax.Array):
+        return array
+    if isinstance(array, np.ndarray) and array.dtype == object:  # As a pandas column may be.
+        array = array.tolist()
+    check_fits(array, name)
+    if isinstance(array, np.ndarray) and array.dtype.kind in "biufc":
+        return array
     try:
-        return jnp.asarray(x)
+        return jnp.asarray(array)
     except OverflowError as error:
-        raise ValueError(f"{name} has an integer that does not fit its dtype: {error}") from None
+        raise ValueError(
+            f"{name} has an integer that does not fit its dtype: {error}. Write it as a float, or "
+            "if 64 bits hold it, use jax.config.update('jax_enable_x64', True)."
+        ) from None
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"{name} must be an array, a number or a nested list of numbers, "
@@ -97,14 +102,18 @@ def fill_bytes(fill_value: Scalar | None, dtype: DTypeLike) -> bytes:
             fill_value = limits.min or limits.max
         else:
             fill_value = True if dtype == np.bool_ else np.nan
-    return known_number(fill_value, "fill_value").astype(dtype).tobytes()
+    number = known_number(fill_value, "fill_value")
+    if number.dtype.kind in "iu" and jnp.issubdtype(dtype, jnp.integer):
+        limits = jnp.iinfo(dtype)
+        if not -(2 ** (limits.bits - 1)) <= int(number) <= limits.max:  # -1 may mean all ones.
+            raise ValueError(f"fill_value is {number}, which does not fit {dtype}")
+    return number.astype(dtype).tobytes()
 
 
 def known_number(given: Scalar, name: str) -> np.ndarray:
     if isinstance(given, jax.core.Tracer):
         raise TypeError(f"{name} must be known while tracing. Apply a traced one with jnp.where.")
-    check_dense(given, name)
-    value = np.asarray(given)
+    value = np.asarray(taken_in(given, name))
     if value.ndim or value.dtype.kind in "SUO":
         raise ValueError(f"{name} must be a single number, but got {given!r}")
     return value
@@ -127,8 +136,13 @@ def with_out_sharding(function: Callable[..., T], out_sharding: OutSharding) -> 
     if not mesh.explicit_axes:
         return function
     spec = getattr(out_sharding, "spec", out_sharding)
-    if not spec.unreduced:
-        return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=out_sharding)
     # Our sums are complete. Before 0.12, `auto_axes` would take each device's copy for a share.
-    complete = with_out_sharding(function, jax.NamedSharding(mesh, jax.P(*spec.partitions)))
-    return lambda *arrays: jax.sharding.reshard(complete(*arrays), out_sharding)
+    is_marked = spec.unreduced or spec.reduced
+    plain = unmarked(jax.NamedSharding(mesh, spec)) if is_marked else out_sharding
+    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=plain)
+
+    def sharded(*arrays: object) -> T:
+        result = automatic(*jax.tree.map(complete, arrays))
+        return jax.sharding.reshard(result, out_sharding) if is_marked else result
+
+    return sharded

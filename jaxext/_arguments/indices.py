@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxext._arguments.host import check_dense, snapshot
+from jaxext._arguments.intake import check_fits, taken_in
 from jaxext._core.index_rules import without_series
 from jaxext._types import Array, ArrayLike
 
@@ -18,16 +18,18 @@ def parse_indices(indices: ArrayLike, n: int | None = None, name: str = "indices
 
 def read_indices(indices: ArrayLike, name: str) -> Array:
     """The first half of that, for when `n` is not known yet."""
-    if isinstance(indices, jax.Array):
-        return indices
-    if not isinstance(indices, np.ndarray | np.generic):
-        check_dense(indices, name)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(indices)):
-            return jnp.asarray(indices)
-        if jax.export.is_symbolic_dim(indices):
-            return jnp.asarray(indices)
-        indices = _from_python(indices, name)
-    return snapshot(np.asarray(indices))
+    given = taken_in(indices, name)
+    if isinstance(given, jax.Array | np.ndarray):
+        return given
+    if any(map(_is_unknown, jax.tree.leaves(given))):
+        check_fits(given, name)
+        return jnp.asarray(given)
+    return _from_python(given, name)
+
+
+def _is_unknown(index: object) -> bool:
+    is_int = type(index) is int
+    return not is_int and (isinstance(index, jax.core.Tracer) or jax.export.is_symbolic_dim(index))
 
 
 def fit_indices(indices: Array, n: int | None, name: str) -> Array:
@@ -37,7 +39,7 @@ def fit_indices(indices: Array, n: int | None, name: str) -> Array:
         return _fitted(indices, n, name)
     if indices.dtype.kind in "SU":
         raise TypeError(f"{name} must be integers, but got text")
-    return indices.astype(indices.dtype.newbyteorder("="), copy=False)
+    return indices
 
 
 def _from_python(indices: ArrayLike, name: str) -> np.ndarray:
@@ -47,7 +49,7 @@ def _from_python(indices: ArrayLike, name: str) -> np.ndarray:
         raise ValueError(f"{name} must be rectangular, but its lists differ in length") from None
     if array.dtype.kind == "f":  # As it is for an empty list, or for 2**63 beside -1.
         exact = np.asarray(indices, object)
-        if all(isinstance(index, int) for index in exact.flat):
+        if all(isinstance(index, int | np.integer) for index in exact.flat):
             return exact
     return array
 

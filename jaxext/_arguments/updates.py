@@ -11,12 +11,19 @@ from jaxext._arguments.arrays import as_array
 from jaxext._types import Array, ArrayLike, Scalar
 
 
-def as_updates(updates: ArrayLike, operand: Array) -> Scalar:
+def as_updates(updates: ArrayLike, operand: Array, name: str = "updates") -> Scalar:
+    """A Python number stays one, which `jit` takes fastest, if the default integer holds it."""
     if type(updates) is int and jnp.issubdtype(operand.dtype, jnp.integer):
         limits = jnp.iinfo(jax.dtypes.canonicalize_dtype(operand.dtype))
-        if limits.min <= updates <= limits.max:  # It may not fit the default integer.
+        if limits.min <= updates <= limits.max:
             return np.asarray(updates, limits.dtype)
-    return updates if type(updates) in (int, float, complex) else as_array(updates, "updates")
+    if type(updates) is int and abs(updates) >= 2**31:
+        return (
+            float(updates)
+            if jnp.issubdtype(operand.dtype, jnp.inexact)
+            else as_array(updates, name)
+        )
+    return updates if type(updates) in (int, float, complex) else as_array(updates, name)
 
 
 def promote_for_update(operand: jax.Array, updates: jax.Array) -> list[jax.Array]:

@@ -14,6 +14,7 @@ from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 
 from jaxext import _compat
+from jaxext._core.reduced import complete
 from jaxext._core.shares import Share
 from jaxext._lowering.values import Context
 from jaxext._types import Params
@@ -94,7 +95,7 @@ class Definition(abc.ABC, Generic[P]):
         self.primitive = Primitive(self.name)
 
     def bind(self, data: Sequence[AnyArray], places: P, **params: Any) -> jax.Array:
-        arrays = _compat.tracing.match_varying_axes(*data, *places.arrays)
+        arrays = _compat.tracing.match_varying_axes(*map(complete, (*data, *places.arrays)))
         return self.primitive.bind(*arrays, **self.params_of(Call(tuple(data), places, params)))
 
     def arguments(self, call: Call[P]) -> list[tuple[Argument, AnyArray]]:
@@ -177,6 +178,10 @@ class Definition(abc.ABC, Generic[P]):
     def result_like(self, call: Call[P]) -> ShapedArray:
         """The abstract value whose dtype and weak type the result has."""
         return call.data[0]
+
+    def check_limits(self, call: Call[P]) -> None:
+        """Raises if a size is more than this family's kernels take."""
+        return None
 
     def is_piecewise_linear(self, call: Call[P]) -> bool:
         """Whether its second derivative is zero, which saves `jet` work."""

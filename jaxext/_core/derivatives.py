@@ -1,7 +1,7 @@
 """What all JVP and transpose rules share: symbolic zeros, integers and explicit shardings."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -18,6 +18,11 @@ def sharded_as(x: jax.Array, aval: ShapedArray) -> jax.Array:
     return jax.sharding.reshard(x, aval.sharding)
 
 
+def added(total: jax.Array | None, term: jax.Array) -> jax.Array:
+    """None stands for zeros. On an explicit mesh, `+` refuses terms that are sharded apart."""
+    return term if total is None else total + sharded_as(term, jax.typeof(total))
+
+
 def multilinear_jvp(
     definition: Definition, call: Call, tangents: Tangents
 ) -> tuple[jax.Array, jax.Array]:
@@ -28,7 +33,7 @@ def multilinear_jvp(
         for i, tangent in enumerate(tangents)
         if tangent is not None
     ]
-    return definition.bind(data, places, **params), sum(terms[1:], terms[0])
+    return definition.bind(data, places, **params), reduce(added, terms)
 
 
 def _jvp(

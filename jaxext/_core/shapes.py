@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,6 +15,8 @@ from jaxext._types import ArrayFunction
 
 SpecEntry: TypeAlias = str | tuple[str, ...] | None  # How a PartitionSpec shards one axis.
 
+_MOST_ELEMENTS = 2**56  # As in csrc/core/validate.h.
+
 
 def mesh_axes_in(entry: SpecEntry) -> tuple[str, ...]:
     return (entry,) if isinstance(entry, str) else tuple(entry or ())
@@ -22,6 +25,11 @@ def mesh_axes_in(entry: SpecEntry) -> tuple[str, ...]:
 def may_exceed(size: int, other: int) -> bool:
     """For sizes that may be symbolic."""
     return size > other if isinstance(size - other, int) else True
+
+
+def check_limit(taker: str, size: int, most: int, what: str) -> None:
+    if not jax.export.is_symbolic_dim(size) and size > most:
+        raise ValueError(f"{taker} takes at most {most} {what}, not {size}. Split it into several.")
 
 
 def sharded_like(function: ArrayFunction, like: jax.Array) -> ArrayFunction:
@@ -55,6 +63,9 @@ def _evaluate(definition: Definition, *avals: ShapedArray, **params: Any) -> Sha
     mesh = next((mesh for mesh in meshes if not mesh.empty), meshes[0])
     sharding = NamedSharding(mesh, _spec([offers.get(axis, []) for axis in result]))
     shape = definition.shape_of(call, definition.result)
+    definition.check_limits(call)
+    for each in (shape, *(aval.shape for aval in avals)):
+        check_limit("an array", math.prod(each), _MOST_ELEMENTS, "elements")
     return definition.result_like(call).update(shape=shape, sharding=sharding)
 
 

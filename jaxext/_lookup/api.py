@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, as_axis, fill_bytes, with_out_sharding
+from jaxext._arguments.intake import taken_in
 from jaxext._arguments.updates import as_updates, fit_updates, promote_for_update
 from jaxext._compat.tracing import ConcreteArray
 from jaxext._core.ops import Op
@@ -52,11 +53,11 @@ def take(
     >>> jaxext.take([[1, 2, 3], [4, 5, 6]], [0, -1], axis=1).tolist()
     [[1, 3], [4, 6]]
     """
+    x = as_array(a, "a")
     # A small eager call costs microseconds, so the commonest arguments skip the conversions.
-    x: jax.Array = a if type(a) is ConcreteArray else as_array(a, "a")
     if axis is not None and (type(axis) is not int or not 0 <= axis < len(x.shape)):
         axis = as_axis(axis, x.ndim)
-    if type(indices) is not ConcreteArray:
+    if type(indices) is not ConcreteArray or taken_in(indices, "indices") is not indices:
         n = x.size if axis is None else x.shape[axis]
         indices = pack_for_jit(indices, n, take_mode(mode).write)
     if mode is not None:
@@ -136,8 +137,7 @@ def scatter_along(
     out_sharding: OutSharding,
 ) -> jax.Array:
     """`method` is one of the updating methods of `at`."""
-    if not isinstance(indices, jax.Array):
-        indices = pack_for_jit(indices, operand.shape[indexing.axis], indexing.mode.write)
+    indices = pack_for_jit(indices, operand.shape[indexing.axis], indexing.mode.write)
     if getattr(indices, "dtype", None) == np.bool_:
         indices = mask_positions(indices, operand.shape[indexing.axis])
     return _compiled_scatter(method, indexing, out_sharding)(

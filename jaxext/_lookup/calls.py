@@ -9,6 +9,7 @@ from jax.interpreters import mlir
 
 from jaxext._core.index_rules import IndexRule
 from jaxext._core.ops import Op
+from jaxext._core.shapes import check_limit
 from jaxext._lookup.index_sources import unwrapped
 from jaxext._lookup.order import KnownIndices, Order
 from jaxext._lookup.places import Indexing, Lookup
@@ -40,7 +41,8 @@ def scatter(
     inputs = [updates, indices, *([] if operand is None else [operand])]
     in_place = operand is not None and updates_in_place(backend, ctx, operand)
     if backend == "cuda":
-        _check_cuda_limits(n, _count(lookup))
+        check_limit("a scatter on CUDA", _count(lookup), MAX_CUDA_UPDATES, "indices")
+        check_limit("a scatter on CUDA", n, MAX_CUDA_BINS, "bins")
         lookup = lookup._replace(order=lookup.order or _known_order(op, indexing, n))
         inputs += lookup.order or ()
     attributes = indexing_attributes(indexing, rule)
@@ -101,12 +103,3 @@ def constant_order(known: KnownIndices | None, n: int, rule: IndexRule) -> Order
 
 def _count(lookup: Lookup) -> int:
     return math.prod(lookup.indices.shape[lookup.indexing.batch_rank :])
-
-
-def _check_cuda_limits(n: int, m: int) -> None:
-    for size, most, what in [(m, MAX_CUDA_UPDATES, "indices"), (n, MAX_CUDA_BINS, "bins")]:
-        if not jax.export.is_symbolic_dim(size) and size > most:
-            raise ValueError(
-                f"a scatter on CUDA takes at most {most} {what}, but this one has {size}. "
-                "Split it into several."
-            )

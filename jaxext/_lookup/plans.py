@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxext._arguments.arrays import on_whole_arrays
 from jaxext._arguments.indices import at_least_32_bits, check_integers, parse_indices
+from jaxext._arguments.pickles import opened, stored
 from jaxext._core.index_rules import DROP, WRAP_THEN_DROP, IndexRule, OutOfRange
 from jaxext._lookup.calls import MAX_CUDA_BINS, MAX_CUDA_UPDATES
 from jaxext._lookup.order import Order, order_on_host, sorted_with_positions
@@ -43,10 +44,12 @@ class Plan:
         """Plain containers only, so that a pickle names no private module."""
         rule = self.rule and (self.rule.wrap_negative, int(self.rule.out_of_range))
         order = self.segment_order and tuple(self.segment_order)
-        return {"version": 2, **vars(self), "rule": rule, "segment_order": order}
+        return stored({"version": 2, **vars(self), "rule": rule, "segment_order": order})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        arrays = state["indices"], state["bins"], state["positions"]
+        if isinstance(indices := state["indices"], np.ndarray):
+            indices = opened(parse_indices(indices, state["n"]))
+        arrays = indices, state["bins"], state["positions"]
         rule = state["rule"] and IndexRule(state["rule"][0], OutOfRange(state["rule"][1]))
         order = state["segment_order"] and Order(*state["segment_order"])
         Plan.__init__(self, *arrays, state["n"], rule, order)

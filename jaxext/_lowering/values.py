@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.core import ShapedArray
 from jax.extend.mlir import ir
@@ -19,6 +20,10 @@ CONSTRAINT = "sdy.sharding_constraint"
 SHAPING = [
     f"stablehlo.{name}"
     for name in ("broadcast_in_dim", "dynamic_broadcast_in_dim", "convert", "reshape", "transpose")
+]
+_DTYPES = [
+    *map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()),
+    np.dtype(jnp.bfloat16),
 ]
 
 
@@ -80,15 +85,34 @@ def is_constant(value: ir.Value) -> bool:
     return made_by(origin(value, SHAPING), "constant") is not None
 
 
+def is_complex(value: ir.Value) -> bool:
+    return isinstance(value.type.element_type, ir.ComplexType)
+
+
 def number_in(value: ir.Value, through: Sequence[str] = SHAPING) -> float | None:
     """The real number that fills a value, if that is shaped from a constant which holds only it."""
-    if (op := made_by(origin(value, through), "constant")) is None:
+    value = origin(value, [name for name in through if name != "stablehlo.convert"])
+    if op := made_by(value, "convert"):
+        number = number_in(op.operands[0], through)
+        return None if number is None else _converted(number, value.type.element_type)
+    if (op := made_by(value, "constant")) is None:
         return None
-    if isinstance(op.result.type.element_type, ir.ComplexType):
+    if is_complex(value):
         return 0.0 if _is_complex_zero(op) else None
     elements = op.attributes["value"]
     is_one_number = isinstance(elements, ir.DenseElementsAttr) and elements.is_splat
     return elements.get_splat_value().value if is_one_number else None
+
+
+def _converted(number: float, to: ir.Type) -> float | None:
+    """None if the conversion changes it, other than by rounding a float to a normal one."""
+    dtype = next((each for each in _DTYPES if mlir.dtype_to_ir_type(each) == to), None)
+    if dtype is None:
+        return None
+    with np.errstate(all="ignore"):
+        found = np.asarray(number).astype(dtype).item().real
+    is_rounded = jnp.issubdtype(dtype, jnp.inexact) and abs(found) >= jnp.finfo(dtype).tiny
+    return found if is_rounded or found == number else None
 
 
 def _is_complex_zero(constant: ir.Operation) -> bool:

@@ -1,5 +1,6 @@
-"""Sums and products of a matrix's entries, for every dtype."""
+"""Sums of a matrix's entries, and its products with dense arrays, for every dtype."""
 
+from collections.abc import Sequence
 from types import ModuleType
 
 import jax
@@ -11,11 +12,10 @@ from jaxext import _compat
 from jaxext._arguments.arrays import on_whole_arrays
 from jaxext._lookup.api import take
 from jaxext._lookup.plans import is_readable
-from jaxext._matrices.compress import permuted, sorted_on_host
+from jaxext._matrices.compress import permuted
 from jaxext._matrices.formats import Triplets
 from jaxext._product.api import multiply
-from jaxext._product.arguments import MAX_PRODUCT_SIZE
-from jaxext._product.places import Addend, Pattern, Side
+from jaxext._product.places import Addend, Pattern
 from jaxext._reduce.api import segment_max, segment_min, segment_sum
 from jaxext._types import Array
 
@@ -35,53 +35,27 @@ def times(
     return summed(lax.expand_dims(values, range(1, x.ndim)) * picked, pattern.rows.indices, n)
 
 
-def add(a: Triplets, b: Triplets) -> Triplets:
-    if a.shape != b.shape:
-        raise ValueError(f"matrices of shapes {a.shape} and {b.shape} cannot be added")
-    xp = np if _is_known(a, b) else jnp
+def coalesced(*matrices: Triplets) -> Triplets:
+    """Their sum, sorted by row and column, with one entry for each place."""
+    shape, xp = matrices[0].shape, np if is_known(*matrices) else jnp
+    data, rows, cols, _ = zip(*matrices, strict=True)
 
-    def join(*arrays: Array) -> tuple[Array, ...]:
-        return _merge(xp.concatenate(arrays[:2]), xp.concatenate(arrays[2:]), a.shape, xp)
+    def join(rows: Sequence[Array], cols: Sequence[Array]) -> tuple[Array, ...]:
+        return merge(xp.concatenate(rows), xp.concatenate(cols), shape, xp)
 
-    indices = a.rows, b.rows, a.cols, b.cols
-    order, slots, rows, cols = join(*indices) if xp is np else on_whole_arrays(join, *indices)
-    terms = permuted(on_whole_arrays(jnp.append, a.data, b.data), order)
-    return Triplets(summed(terms, slots, rows.shape[0]), rows, cols, a.shape)
-
-
-def matmul(a: Triplets, b: Triplets) -> Triplets:
-    if a.shape[1] != b.shape[0]:
-        raise ValueError(f"the shapes {a.shape} @ {b.shape} do not fit")
-    if not _is_known(a, b):
-        raise TypeError(
-            "the size of a product of two sparse matrices depends on their indices, and these are "
-            "traced. Multiply outside jit; or close over the matrices, and trace only their data "
-            "through with_data; or apply them in turn, as a @ (b @ x)."
-        )
-    a_rows, a_cols, b_rows, b_cols = map(np.asarray, (a.rows, a.cols, b.rows, b.cols))
-    # Each entry of `a` is paired with every entry in the row of `b` that its column names.
-    starts, by_row = sorted_on_host(b_rows, b.shape[0] + 1)
-    starts = starts[:-1].astype(np.int64)  # Without the padding.
-    counts = np.diff(starts, append=starts[-1])[a_cols]
-    if (pairs := counts.sum()) > MAX_PRODUCT_SIZE:
-        raise ValueError(f"this product has {pairs} terms, and the most is {MAX_PRODUCT_SIZE}")
-    of_a = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    places = np.arange(pairs) + np.repeat(starts[a_cols] - (counts.cumsum() - counts), counts)
-    of_b = by_row[places]
-    shape = a.shape[0], b.shape[1]
-    order, slots, rows, cols = _merge(a_rows[of_a], b_cols[of_b], shape, np)
-    pattern = Pattern(Side(jnp.asarray(slots), sorted=True), Side(jnp.asarray(of_b[order])))
-    return Triplets(times(take(a.data, of_a[order]), pattern, b.data, len(rows)), rows, cols, shape)
+    order, slots, *places = join(rows, cols) if xp is np else on_whole_arrays(join, rows, cols)
+    terms = permuted(on_whole_arrays(jnp.concatenate, data), order)
+    return Triplets(summed(terms, slots, places[0].shape[0]), places[0], places[1], shape)
 
 
-def _is_known(*matrices: Triplets) -> bool:
+def is_known(*matrices: Triplets) -> bool:
     """Whether the host can read where the entries lie."""
     sizes = [size for each in matrices for size in each.shape]
     is_fixed = not any(map(jax.export.is_symbolic_dim, sizes))
     return is_fixed and all(is_readable(each.rows) and is_readable(each.cols) for each in matrices)
 
 
-def _merge(rows: Array, cols: Array, shape: tuple[int, int], xp: ModuleType) -> tuple[Array, ...]:
+def merge(rows: Array, cols: Array, shape: tuple[int, int], xp: ModuleType) -> tuple[Array, ...]:
     """Sorts entries by row and column, and gives the equal ones one slot.
 
     The result is the order, the slot of each sorted entry, and the row and column of each slot.

@@ -50,8 +50,12 @@ def encode(matrices: Sequence[Triplets]) -> tuple[CodedRows, CodedRows]:
 
 
 def _common_dtype(matrices: Sequence[Triplets]) -> np.dtype:
+    given = [jax.dtypes.canonicalize_dtype(each.data.dtype) for each in matrices]
     with jax.numpy_dtype_promotion("standard"):
-        return jnp.result_type(*(each.data.dtype for each in matrices))
+        dtype = jnp.result_type(*given)
+    # Without x64, no integer holds both uint32 and int32. Products are in floats anyway.
+    would_wrap = dtype.kind in "iu" and not all(np.can_cast(each, dtype) for each in given)
+    return jnp.result_type(float) if would_wrap else dtype
 
 
 def _numbered(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -42,9 +42,14 @@ def compress_on_host(
         by_row = sorted_on_host(rows, shape[0] + 1)[1]
         rows, cols = rows[by_row], cols[by_row]
     starts = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=np.int32))
-    by_col = _transposed(np.append(starts, len(rows)), cols, shape[1] + 1)
+    return pattern_by_row(rows, cols, starts, shape[1]), by_row
+
+
+def pattern_by_row(rows: np.ndarray, cols: np.ndarray, starts: np.ndarray, width: int) -> Pattern:
+    """Of entries that lie row by row, with any padding last."""
+    by_col = _transposed(np.append(starts, [len(rows)]), cols, width + 1)
     transposed = by_col._replace(starts=by_col.starts[:-1])
-    return _pattern(rows, cols, starts.astype(np.uint32), transposed), by_row
+    return _pattern(rows, cols, starts.astype(np.uint32), transposed)
 
 
 def _with_padding_at(

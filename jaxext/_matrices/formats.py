@@ -5,7 +5,6 @@ import operator
 from types import EllipsisType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -89,7 +88,7 @@ def _taken_apart(matrix: Any, shape: tuple[int, int] | None) -> _Parts:
         case tuple((data, cols, starts)):
             m = (data := as_array(data, "data")).size
             starts = _checked_starts(starts, m, _needed(shape))
-            return data, _rows_from_starts(starts, m), cols, None
+            return data, rows_from_starts(starts, m), cols, None
     if hasattr(matrix, "tocoo"):
         coo = matrix.tocoo(copy=False)
         return coo.data, coo.row, coo.col, coo.shape
@@ -97,7 +96,7 @@ def _taken_apart(matrix: Any, shape: tuple[int, int] | None) -> _Parts:
         return operator.attrgetter(*Triplets._fields)(matrix)
     if hasattr(matrix, "nse"):
         return _of_jax(matrix)
-    if isinstance(matrix, np.ndarray | jax.Array | list):
+    if isinstance(matrix, list) or hasattr(matrix, "__array__"):
         return _of_dense(as_array(matrix, "a"))
     raise TypeError(f"sparse_matrix takes {_FORMS}, but got {type(matrix).__name__}")
 
@@ -141,7 +140,7 @@ def _of_jax(matrix: Any) -> _Parts:
     elif isinstance(matrix, sparse.BCOO):
         rows, cols = wrapped(matrix.indices, 0, 0), wrapped(matrix.indices, 1, 1)
     else:
-        rows, cols = _rows_from_starts(matrix.indptr, matrix.nse), wrapped(matrix.indices, 1)
+        rows, cols = rows_from_starts(matrix.indptr, matrix.nse), wrapped(matrix.indices, 1)
     return matrix.data, rows, cols, matrix.shape
 
 
@@ -160,7 +159,7 @@ def _checked_starts(given: IndicesLike, m: int, shape: Shape) -> Array:
     return starts
 
 
-def _rows_from_starts(starts: Array, m: int) -> Array:
+def rows_from_starts(starts: Array, m: int) -> Array:
     """Entries after the last row's get a row that is out of range."""
     if not is_readable(starts):
         return jnp.searchsorted(starts[1:], jnp.arange(m), side="right")

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,15 @@ from jax.typing import DTypeLike
 
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, in_one_precision
+from jaxext._core.reduced import complete
 from jaxext._product.multiply_add import scale_and_add_halves
 from jaxext._product.places import Addend
 from jaxext._types import Array, ArrayLike
 
 
-def refusal(what: str, instead: str) -> Callable[..., NoReturn]:
-    def refuse(self: object, *_: object, **__: object) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} has no {what}. {instead}.")
+def refusal(what: str, instead: str = "") -> Callable[..., NoReturn]:
+    def refuse(self: Any, *_: object, **__: object) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} has no {what}. {instead or self._dense}.")
 
     return refuse
 
@@ -108,18 +109,31 @@ class Operator(abc.ABC):
         x = as_array(x, "x")
         return self.T.matvec(x.conj()).conj()
 
-    __array__ = refusal("dense form until you ask", "Use .todense() or .to_scipy()")
-    __getitem__ = refusal("indexing", "Use .diagonal(), .to_scipy() or .todense()")
-    __pow__ = refusal("**", "Write a @ a, or a.with_data(a.data ** p) for each entry")
-    __abs__ = __rpow__ = __rtruediv__ = __floordiv__ = __mod__ = __lt__ = __le__ = __gt__ = (
-        __ge__
-    ) = refusal("such operator", "Apply it to the entries, as in a.with_data(f(a.data))")
+    __array__ = refusal("dense form until you ask")
+    __getitem__ = refusal("indexing")
+    __pow__ = __abs__ = __rpow__ = __rtruediv__ = __floordiv__ = __mod__ = refusal("such operator")
+    __lt__ = __le__ = __gt__ = __ge__ = refusal("order")
+
+    _dense = "Use .todense()"  # These two are advice, for errors.
+    _for_a_tangent: ClassVar[str]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
 
     def _scaled(self, function: Callable[[jax.Array], jax.Array]) -> Self:
         return self._map_values(function)
+
+    @property
+    def _has_indices(self) -> bool:
+        """JAX gives a tangent or a gradient no integers."""
+        return any(jnp.issubdtype(x.dtype, jnp.integer) for x in jax.tree.leaves(self))
+
+    def _check_has_indices(self) -> None:
+        if not self._has_indices:
+            raise TypeError(
+                f"this {type(self).__name__} has lost its indices, as a tangent or a gradient "
+                f"does. {self._for_a_tangent}."
+            )
 
     def _as_scalar(self, x: ArrayLike, symbol: str) -> jax.Array:
         if not (shape := getattr(x, "shape", ())):
@@ -128,7 +142,7 @@ class Operator(abc.ABC):
                 return scalar
         raise TypeError(
             f"{symbol} takes a {type(self).__name__} and a scalar, but got shape {shape}. Use @ "
-            "for a matrix product, or with_data to change each entry."
+            f"for a matrix product. For one element by element: {self._dense.lower()}."
         )
 
     def _fitted(self, x: ArrayLike, axis: int, form: str) -> tuple[Array, int]:
@@ -144,6 +158,8 @@ class Operator(abc.ABC):
 
     @functools.partial(jax.jit, static_argnums=2, inline=_compat.tracing.INLINE)
     def _along(self, x: jax.Array, axis: int, addend: Addend | None = None) -> jax.Array:
+        self._check_has_indices()
+        self = jax.tree.map(complete, self)
         if addend:
             arrays = {"matrix": jnp.zeros((), self.dtype), "x": x, **addend._asdict()}
             is_exact = not any(jnp.issubdtype(each.dtype, jnp.inexact) for each in arrays.values())

@@ -11,11 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.arrays import as_array, on_whole_arrays
+from jaxext._arguments.intake import aligned
+from jaxext._arguments.pickles import opened, stored
+from jaxext._core.reduced import complete
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices import arithmetic
 from jaxext._matrices.compress import compress_in_program, compress_on_host, permuted, unpermuted
 from jaxext._matrices.formats import Triplets, as_triplets
-from jaxext._matrices.operator import Operator
+from jaxext._matrices.operator import Operator, refusal
+from jaxext._matrices.product import Rows, matmul
 from jaxext._matrices.split import SplitMatrix, split_rows
 from jaxext._product.places import Addend, Compressed, Pattern, Side
 from jaxext._translate.at import at
@@ -46,13 +50,18 @@ def sparse_matrix(
     pattern, sources = compress_on_host(np.asarray(rows), np.asarray(cols), shape)
     with jax.ensure_compile_time_eval():
         values = data if sources is None else permuted(data, sources)
-        values, pattern, sources = jax.tree.map(_on_device, (values, pattern, sources))
+    values, pattern, sources = _on_device((values, pattern, sources))
     return SparseMatrix(values, pattern, shape, sources, sources is not None)
 
 
-def _on_device(x: Array) -> jax.Array:
+def _on_device(arrays: tuple[Any, ...]) -> Any:
     """A NumPy array is our own copy by now, so a CPU may use it where it lies."""
-    return x if isinstance(x, jax.Array) else jax.device_put(x, may_alias=True)
+
+    def placed(x: Array) -> jax.Array:
+        return x if isinstance(x, jax.Array) else jax.device_put(aligned(x), may_alias=True)
+
+    with jax.ensure_compile_time_eval():
+        return jax.tree.map(placed, arrays)
 
 
 @jax.tree_util.register_dataclass
@@ -85,12 +94,20 @@ class SparseMatrix(Operator):
             for s in (self._pattern.rows, self._pattern.cols)
         ]
         order = {"sources": self._sources, "is_reordered": self._is_reordered}
-        return {"version": 2, "values": self._values, "sides": sides, "shape": self.shape, **order}
+        return {
+            "version": 2,
+            "values": stored(self._values),
+            "sides": sides,
+            "shape": self.shape,
+            **order,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         rows, cols = (Side(x, None, Compressed(*kept), hint) for x, kept, hint in state["sides"])
         order = state["sources"], state["is_reordered"]
-        SparseMatrix.__init__(self, state["values"], Pattern(rows, cols), state["shape"], *order)
+        SparseMatrix.__init__(
+            self, opened(state["values"]), Pattern(rows, cols), state["shape"], *order
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -109,47 +126,71 @@ class SparseMatrix(Operator):
     @property
     def rows(self) -> jax.Array:
         """The row of each entry. That of padding is `shape[0]`."""
-        return self._as_given(self._pattern.rows.indices)
+        return self._as_given(self._entries.rows)
 
     @property
     def cols(self) -> jax.Array:
         """The column of each entry. That of padding is `shape[1]`."""
-        return self._as_given(self._pattern.cols.indices)
+        return self._as_given(self._entries.cols)
 
     @property
     def T(self) -> "SparseMatrix":
         return dataclasses.replace(self, _pattern=self._pattern.transposed, shape=self.shape[::-1])
 
-    def with_data(self, data: ArrayLike) -> "SparseMatrix":
-        """The same entries with other values, `(m,)`, in the order of `data`."""
-        data = jnp.asarray(as_array(data, "data"))
-        if data.shape != self._values.shape:
-            raise ValueError(f"data must have shape {self._values.shape}, but has {data.shape}")
-        values = permuted(data, self._checked_sources()) if self._is_reordered else data
+    def with_data(self, data: "ArrayLike | SparseMatrix") -> "SparseMatrix":
+        """The same entries with other values, `(m,)`, in the order of `data`.
+
+        It also takes this matrix's tangent or gradient, which has values but no indices.
+        """
+        self._check_has_indices()
+        is_tangent = isinstance(data, SparseMatrix) and not data._has_indices
+        values = jnp.asarray(as_array(data._values if is_tangent else data, "data"))  # type: ignore[union-attr]
+        if values.shape != self._values.shape:
+            raise ValueError(f"data must have shape {self._values.shape}, but has {values.shape}")
+        if self._is_reordered and not is_tangent:
+            values = permuted(values, self._sources)
         return dataclasses.replace(self, _values=values)
 
+    def sum_duplicates(self) -> "SparseMatrix":
+        """A new matrix with one entry for each place, sorted by row and column."""
+        return _of(arithmetic.coalesced(self._entries))
+
     def __add__(self, other: "SparseMatrix") -> "SparseMatrix":
-        if isinstance(other, int) and other == 0:  # Where Python's `sum` starts.
+        if _is_zero(other):
             return self
-        return _of(arithmetic.add(self._entries, _as_term(other)._entries))
+        if self.shape != _as_term(other).shape:
+            raise ValueError(f"matrices of shapes {self.shape} and {other.shape} cannot be added")
+        return _of(arithmetic.coalesced(self._entries, other._entries))
 
     __radd__ = __add__
 
     def __sub__(self, other: "SparseMatrix") -> "SparseMatrix":
+        if _is_zero(other):
+            return self
         # An unsigned value must be widened before it is negated.
         return self + -_as_term(other).astype(jnp.result_type(self.dtype, other.dtype))
 
     def __rsub__(self, other: "SparseMatrix") -> "SparseMatrix":
-        return _as_term(other) - self
+        return -self if _is_zero(other) else _as_term(other) - self
 
     @overload
     def __matmul__(self, x: "SparseMatrix") -> "SparseMatrix": ...
     @overload
     def __matmul__(self, x: ArrayLike) -> jax.Array: ...
     def __matmul__(self, x: "SparseMatrix | ArrayLike") -> "SparseMatrix | jax.Array":
-        if isinstance(x, SparseMatrix):
-            return _of(arithmetic.matmul(self._entries, x._entries))
-        return super().__matmul__(x)
+        if not isinstance(x, SparseMatrix):
+            return super().__matmul__(x)
+        if self.shape[1] != x.shape[0]:
+            raise ValueError(f"the shapes {self.shape} @ {x.shape} do not fit")
+        if not arithmetic.is_known(self._entries, x._entries):
+            raise TypeError(
+                "the size of a product of two sparse matrices depends on their indices, and these "
+                "are traced. Multiply outside jit; or close over the matrices, and trace only "
+                "their data through with_data; or apply them in turn, as a @ (b @ x)."
+            )
+        product = matmul(*(Rows.of(a._entries.data, a._pattern, a.shape[1]) for a in (self, x)))
+        values, pattern = _on_device(product)
+        return SparseMatrix(values, pattern, (self.shape[0], x.shape[1]))
 
     def diagonal(self, k: int = 0) -> jax.Array:
         """The diagonal that lies `k` above the main one, as a dense array."""
@@ -185,18 +226,31 @@ class SparseMatrix(Operator):
         """
         return split_rows(self._entries[:3], self._positions, self.shape, sharding)
 
+    __pow__ = refusal(
+        "**",
+        "Write a @ a for the matrix's square. For each element's power, write "
+        "b = a.sum_duplicates(), and then b.with_data(b.data ** p)",
+    )
+    __abs__ = refusal("abs", "Write b = a.sum_duplicates(), and then b.with_data(abs(b.data))")
+    _for_a_tangent = (
+        "For the tangent or gradient t of a matrix a, use a.with_data(t). Or differentiate by the "
+        "data: jax.grad(lambda data: f(a.with_data(data)))(a.data)"
+    )
+
     @property
     def _entries(self) -> Triplets:
         """In the order in which they are stored."""
-        sides = self._pattern.rows.indices, self._pattern.cols.indices
-        return Triplets(self._values, *sides, self.shape)
+        self._check_has_indices()
+        arrays = self._values, self._pattern.rows.indices, self._pattern.cols.indices
+        values, rows, cols = map(complete, arrays)
+        return Triplets(values, rows, cols, self.shape)
 
     def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SparseMatrix":
-        return dataclasses.replace(self, _values=function(self._values))
+        return dataclasses.replace(self, _values=function(complete(self._values)))
 
     def _scaled(self, function: Callable[[jax.Array], jax.Array]) -> "SparseMatrix":
         # Padding may hold NaN, which would reach the gradient of the scalar.
-        is_entry = self._pattern.rows.indices < self.shape[0]
+        is_entry = self._entries.rows < self.shape[0]
         return self._map_values(lambda x: function(jnp.where(is_entry, x, jnp.zeros_like(x))))
 
     @property
@@ -205,16 +259,10 @@ class SparseMatrix(Operator):
         return self._pattern.rows.compressed.positions
 
     def _as_given(self, x: jax.Array) -> jax.Array:
-        return unpermuted(x, self._checked_sources()) if self._is_reordered else x
-
-    def _checked_sources(self) -> jax.Array:
-        if not jnp.issubdtype(getattr(self._sources, "dtype", bool), jnp.integer):
-            raise TypeError(
-                "this SparseMatrix has lost its indices, as a gradient does, and so the order of "
-                "its entries. Differentiate through with_data: "
-                "jax.grad(lambda data: f(a.with_data(data)))(a.data)"
-            )
-        return self._sources
+        if not self._is_reordered:
+            return x
+        self._check_has_indices()
+        return unpermuted(x, self._sources)
 
     def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
         return arithmetic.times(self._values, self._pattern, x, self.shape[0], addend)
@@ -222,6 +270,11 @@ class SparseMatrix(Operator):
 
 def _of(entries: Triplets) -> SparseMatrix:
     return sparse_matrix((entries.data, (entries.rows, entries.cols)), entries.shape, padded=True)
+
+
+def _is_zero(other: object) -> bool:
+    """Python's `sum` starts there."""
+    return isinstance(other, int | float | np.number) and other == 0
 
 
 def _as_term(other: object) -> SparseMatrix:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.arrays import as_array, with_out_sharding
+from jaxext._core.reduced import complete
 from jaxext._core.shapes import mesh_axes_in
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices.arithmetic import summed, times
@@ -36,6 +37,9 @@ class SplitMatrix(Operator):
     _sharding: jax.NamedSharding = dataclasses.field(metadata=_STATIC)
     _is_transposed: bool = dataclasses.field(default=False, metadata=_STATIC)
 
+    _dense = "Use .todense() of the matrix from before split_rows"
+    _for_a_tangent = "For the tangent or gradient t of a matrix a, use a.with_data(t.data)"
+
     @property
     def dtype(self) -> np.dtype:
         return self.data.dtype
@@ -51,7 +55,7 @@ class SplitMatrix(Operator):
         return dataclasses.replace(self, data=data)
 
     def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SplitMatrix":
-        return self.with_data(function(self.data))
+        return self.with_data(function(complete(self.data)))
 
     def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
         blocks, mesh = len(self.data), self._sharding.mesh

@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxext import _compat
 from jaxext._arguments.arrays import as_array, in_one_precision, on_whole_arrays
+from jaxext._arguments.pickles import PickledByFields
+from jaxext._core.reduced import complete
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices.codes import encode
 from jaxext._matrices.formats import as_triplets
@@ -55,7 +58,7 @@ def sparse_terms(matrices: Iterable[object], shape: tuple[int, int] | None = Non
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class SparseTerms:
+class SparseTerms(PickledByFields):
     """What `sparse_terms` returns: a pytree. `terms(c)` is the sum of `c[k]` times matrix `k`.
 
     >>> terms, x = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [1, 0]]]), jnp.array([1.0, 10.0])
@@ -108,7 +111,7 @@ class SparseTerms:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class WeightedTerms(Operator):
+class WeightedTerms(Operator, PickledByFields):
     """What `terms(c)` returns: a pytree that multiplies as a `SparseMatrix` does.
 
     >>> h = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [0, 0]]])([2, 3j])
@@ -150,17 +153,28 @@ class WeightedTerms(Operator):
 
         return on_whole_arrays(dense, *self._in_precision_of(self.dtype)).astype(self.dtype)
 
+    _for_a_tangent = (
+        "It has no with_data: differentiate by the coefficients c, and write terms(c) inside"
+    )
     astype = refusal("astype", "Cast the matrices and the coefficients")
     __add__ = __radd__ = __sub__ = __rsub__ = refusal(
-        "+ or -", "Add the coefficients, or use multiply_add"
+        "+ or -", "With the same terms, add the coefficients. Otherwise use multiply_add"
     )
 
     def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "WeightedTerms":
         """Only for a function that is linear, as it meets the coefficients alone."""
-        return dataclasses.replace(self, _c=function(self._c))
+        # In a narrower dtype than the product's, they could overflow.
+        c = complete(self._c)
+        if jax.typeof(c).weak_type or not jnp.issubdtype(c.dtype, jnp.inexact):
+            dtype = jnp.result_type(complex if c.dtype.kind == "c" else float)
+            c = _compat.promotion.convert(c, dtype, weak_type=True)
+        else:
+            c = c.astype(self.dtype if c.dtype.kind == "c" else jnp.finfo(self.dtype).dtype)
+        return dataclasses.replace(self, _c=function(c))
 
     def _in_precision_of(self, dtype: np.dtype) -> tuple[jax.Array, CodedPattern]:
         """The coefficients and the pattern, as the kernels take them."""
+        self._check_has_indices()
         real = np.dtype(f"f{max(jnp.finfo(dtype).bits // 8, 4)}")
 
         def cast(x: jax.Array, is_complex: bool) -> jax.Array:

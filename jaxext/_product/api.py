@@ -15,7 +15,6 @@ from jaxext._product import primitives
 from jaxext._product.arguments import (
     PackedSide,
     as_dense,
-    check_limits,
     fit_weights,
     pack_side,
     unpack_pattern,
@@ -86,7 +85,6 @@ def _sparse_matmul(
 @functools.partial(jax.jit, static_argnums=3, inline=_compat.tracing.INLINE)
 def _sampled_dot(a: jax.Array, b: jax.Array, sides: Sequence[PackedSide], keep: int) -> jax.Array:
     pattern = dataclasses.replace(unpack_pattern(*sides), head_rank=keep)
-    check_limits(pattern, a.shape[0], b)
     a, b = in_one_precision("product", a=a, b=b)
     if a.dtype == b.dtype:
         return primitives.sampled_dot(a, b, pattern)
@@ -102,7 +100,6 @@ def multiply(
 
     With an addend, `x` must have the result's dtype already.
     """
-    check_limits(pattern, n, x)
     if weights is None:
         return primitives.sparse_matmul(None, pattern, in_one_precision("product", x=x)[0], n)
     weights = fit_weights(weights, pattern.rows.indices.shape[0], x.shape)

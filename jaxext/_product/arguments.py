@@ -1,7 +1,6 @@
 """A product's entries, weights and dense arrays, as users write them."""
 
 import dataclasses
-import math
 
 import jax
 import numpy as np
@@ -73,15 +72,3 @@ def fit_weights(weights: jax.Array, m: int, shape: tuple[int, ...]) -> jax.Array
             f"but has shape {given}"
         )
     return weights
-
-
-def check_limits(pattern: Pattern, n: int, x: jax.Array) -> None:
-    sizes = {
-        "rows": n,
-        "columns": x.shape[0],
-        "entries": pattern.rows.indices.shape[0],
-        "values in a row": math.prod(x.shape[1:]),
-    }
-    for what, size in sizes.items():
-        if not jax.export.is_symbolic_dim(size) and size > MAX_PRODUCT_SIZE:
-            raise ValueError(f"a product takes at most {MAX_PRODUCT_SIZE} {what}, not {size}")

@@ -35,6 +35,8 @@ def sparse_matmul(
     else:
         rows, cols = _sources(pattern, n_rows, n_cols)
         if backend == "cuda":
+            if pattern.rows.sorted and rows.rule != pattern.rows.rule:  # The hint is about these.
+                rows, cols = (IndexSource(s.indices, s.rule) for s in (pattern.rows, pattern.cols))
             known = None if pattern.rows.sorted else pattern.rows.known
             order = pattern.rows.order or constant_order(known, n_rows, rows.rule)
     attributes = _attributes(pattern, rows, cols) | {

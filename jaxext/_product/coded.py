@@ -20,7 +20,7 @@ from jaxext._core.definition import Argument, Axis, AxisGroup, Call, Group, Stra
 from jaxext._core.index_rules import DROP
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share
-from jaxext._lookup.order import ORDER
+from jaxext._lookup.order import ORDER, LookupGroup
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import bin_sum, gather
 from jaxext._lowering.values import Context
@@ -67,6 +67,8 @@ def plain_weights(c: jax.Array, coded: CodedPattern) -> jax.Array:
 
 
 class _OverCodes(Product[CodedPattern]):
+    entries = LookupGroup.SLOTS
+
     def index_arguments(self, call: Call[CodedPattern]) -> list[Argument]:
         by_code = Group.BATCH, ProductGroup.CODES
         return [

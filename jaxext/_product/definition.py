@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -19,9 +20,11 @@ from jaxext._core.definition import (
     Tangents,
 )
 from jaxext._core.derivatives import multilinear_jvp
+from jaxext._core.shapes import check_limit
 from jaxext._core.shares import Share, summed_over_devices
 from jaxext._lookup.order import LookupGroup
 from jaxext._lowering.values import Typed
+from jaxext._product.arguments import MAX_PRODUCT_SIZE
 from jaxext._product.places import CodedPattern, Pattern, ProductGroup
 from jaxext._types import Params
 
@@ -30,6 +33,8 @@ P = TypeVar("P", Pattern, CodedPattern)
 
 class Product(Definition[P]):
     """It is linear in each array of data."""
+
+    entries: AxisGroup = Group.POSITIONS
 
     def params_of(self, call: Call[P]) -> Params:
         pattern = jax.tree.structure(call.places, lambda x: isinstance(x, Typed))
@@ -60,6 +65,16 @@ class Product(Definition[P]):
             batch_rank=places.batch_rank + (group is Group.BATCH),
             head_rank=places.head_rank + (group is ProductGroup.HEADS),
         )
+
+    def check_limits(self, call: Call[P]) -> None:
+        layouts = {
+            "rows": (Group.BINS,),
+            "columns": (ProductGroup.COLUMNS,),
+            "entries": (self.entries,),
+            "values in a row": (ProductGroup.HEADS, Group.INNER),
+        }
+        for what, layout in layouts.items():
+            check_limit("a product", math.prod(self.shape_of(call, layout)), MAX_PRODUCT_SIZE, what)
 
     def result_like(self, call: Call[P]) -> ShapedArray:
         return call.data[0].update(weak_type=False)

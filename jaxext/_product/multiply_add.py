@@ -4,6 +4,7 @@ The entries lie row by row, and the dtype is float32 or wider. `y` has that of `
 has that or its real part. The derivatives are made of the plain product, `scaled` and `_dot`.
 """
 
+import functools
 from typing import ClassVar
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxext._core.definition import AxisGroup, Call, Tangents
+from jaxext._core.derivatives import added
 from jaxext._core.index_rules import DROP
 from jaxext._core.registry import registered
 from jaxext._lookup.api import scatter_add
@@ -83,7 +85,7 @@ class _Adding(Product[P]):
         terms = [
             scaled(x, factor, rank) for x, factor in pairs if x is not None and factor is not None
         ]
-        return self.bind(call.data, call.places, **call.params), sum(terms[1:], terms[0])
+        return self.bind(call.data, call.places, **call.params), functools.reduce(added, terms)
 
     def transpose(self, call: Call[P], cotangent: jax.Array, name: str) -> jax.Array:
         (*_, y, alpha, beta), rank = call.data, call.places.batch_rank

@@ -7,6 +7,7 @@ import jax
 from jax.extend.mlir import ir
 
 from jaxext import _compat
+from jaxext._arguments.intake import taken_in
 from jaxext._lowering import records
 from jaxext._rewrite.switch import through_the_table
 
@@ -57,7 +58,9 @@ def explain_on(
     'XLA'
     """
     leaves, tree = jax.tree.flatten((args, kwargs))
-    arrays = {i: leaf for i, leaf in enumerate(leaves) if hasattr(leaf, "dtype")}
+    arrays = {
+        i: taken_in(leaf, "an argument") for i, leaf in enumerate(leaves) if hasattr(leaf, "dtype")
+    }
 
     def of_arrays(traced: dict[int, jax.Array]) -> object:
         args, kwargs = tree.unflatten([traced.get(i, leaf) for i, leaf in enumerate(leaves)])

@@ -38,7 +38,7 @@ class Node(NamedTuple):
         for node in inside:
             if node.calls and (node := node.resolved()).calls:
                 name, op, operands = node.step()
-                if name == "custom_call" or len(op.regions) or len(inside) > _MOST_COPIED:
+                if name in ("custom_call", "rng") or len(op.regions) or len(inside) > _MOST_COPIED:
                     return False
                 inside += operands
         return True

@@ -7,7 +7,7 @@ well. Signs of zero are ignored here: they are lost in a sum that starts from +0
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxext._lowering.values import number_in
+from jaxext._lowering.values import is_complex, number_in
 from jaxext._rewrite.nodes import Node
 
 
@@ -33,12 +33,14 @@ def factors_of(node: Node, is_source: Callable[[Node], bool]) -> tuple[Node, Nod
 
 
 def _parts_of(node: Node, is_source: Callable[[Node], bool], depth: int) -> _Parts | None:
-    if is_source(node):
+    if is_source(node) and is_complex(node.value):
         return _Term(node.resolved(), "real"), _Term(node.resolved(), "imag")
     if number_in(node.resolved().value) == 0:
         return 0, 0
     name, _, operands = node.step()
     if depth == 0 or name not in ("real", "imag", "negate", "complex", "add", "multiply"):
+        return None
+    if name == "multiply" and is_complex(node.value):  # It would mix the parts.
         return None
     match name, *(_parts_of(operand, is_source, depth - 1) for operand in operands):
         case "real", (real, _):

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import jax
+import numpy as np
+from jax import lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 
 from jaxext import _compat
+from jaxext._arguments.indices import clamped_to_int32
 from jaxext._lookup.slices import SCATTER_SLICES
 from jaxext._lowering.values import Context, Typed, apply, pieces_of
 from jaxext._native import backends
@@ -53,6 +56,21 @@ class Site:
     def is_on_one_cpu(self) -> bool:
         is_cpu = self.platform == backends.backend_for(self.platform) == "cpu"
         return is_cpu and not _compat.lowering.spans_devices(self.ctx)
+
+    def with_safe_indices(self) -> "Site":
+        """XLA misreads unsigned ones (xla#48718), and JAX truncates those of a filling gather."""
+        operand, indices, *updates = self.inputs
+        fills = not updates and self.params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
+        if indices.aval.dtype == np.int32 or (indices.aval.dtype == np.int64 and not fills):
+            return self
+
+        def fitted(x: jax.Array) -> jax.Array:
+            return clamped_to_int32(x, operand.shape)
+
+        aval = indices.aval.update(dtype=jax.eval_shape(fitted, indices.aval).dtype, weak_type=False)
+        indices = Typed(apply(self.ctx.replace(avals_out=[aval]), fitted, [indices]), aval)
+        values, avals = zip(operand, indices, *updates, strict=True)
+        return dataclasses.replace(self, ctx=self.ctx.replace(avals_in=avals), values=values)
 
     def by_kernels(self, call: str = "") -> Results:
         if not call and self.is_on_one_cpu and self.equation.prefers_slices():

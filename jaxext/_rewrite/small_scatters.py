@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxext._core.ops import Op
+from jaxext._core.shapes import may_exceed
 from jaxext._lowering.values import barrier
 from jaxext._rewrite.site import Results, Site
 from jaxext._translate import by_xla
@@ -14,6 +15,12 @@ from jaxext._translate.equation import Equation
 MOST_UPDATES_IN_ONE_RUN = 63  # A run holds 64 terms, and the bin's own value is the first.
 # Up to either of these, XLA's plain loop, which it fuses with its neighbours, beats a call.
 FEW_VALUES, _FEW_STARTS = 1 << 15, 8
+
+
+def has_no_index(site: Site) -> bool:
+    """Whether several updates all go to the first slice, which XLA miscompiles (xla#48716)."""
+    form = site.equation.form
+    return not (site.equation.is_gather or form.index_map) and may_exceed(form.starts_per_batch, 1)
 
 
 def match(site: Site) -> str:

@@ -24,17 +24,17 @@ _side = partial(Side, rule=WRAP_THEN_DROP.write, reads_zeros=True)
 
 def objection(site: Site, found: object) -> str:
     (contracted, dense_contracted), (batch, dense_batch) = site.params["dimension_numbers"]
-    (data, indices, *_, dense), (result,) = site.ctx.avals_in, site.ctx.avals_out
-    shape, rank = site.params["lhs_spinfo"].shape, data.ndim - 1
+    (data, indices, *starts, dense), (result,) = site.ctx.avals_in, site.ctx.avals_out
+    shape, rank = site.params["lhs_spinfo"].shape, indices.ndim - (1 if starts else 2)
     if why := why_no_product(site.ctx):
         return why
-    are_matrices = len(shape) == rank + 2 and indices.shape[rank + 1 :] in ((), (2,))
+    are_matrices = len(shape) == rank + 2 and data.ndim == rank + 1
     is_plain = tuple(batch) == tuple(range(len(batch))) and contracted in ((rank,), (rank + 1,))
     if not (are_matrices and is_plain):
         return "it is not a product with matrices of two sparse axes"
     if jnp.result_type(data.dtype, dense.dtype) != result.dtype:
         return "its result has a dtype of its own"
-    if indices.ndim == data.ndim and contracted[0] == rank:
+    if starts and contracted[0] == rank:
         return "it contracts the rows of a BCSR"
     if max(*shape, data.size, dense.size) > MAX_PRODUCT_SIZE:
         return "it is too large"

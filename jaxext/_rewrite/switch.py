@@ -19,6 +19,7 @@ from jaxext._lowering.values import Context
 from jaxext._native import backends
 from jaxext._rewrite import table
 from jaxext._rewrite.site import Results, Site, is_spelling_out
+from jaxext._translate.equation import GATHERS_AND_SCATTERS
 from jaxext._version import naming_versions
 
 _lock = threading.RLock()
@@ -149,4 +150,8 @@ def _lower(
     **params: Any,
 ) -> Results:
     site = Site(primitive, platform, setting(), jax_rule, ctx, values, params)
-    return site.by_xla() if is_spelling_out.get() else table.carry_out(site, table.decide(site))
+    if is_spelling_out.get():
+        return site.by_xla()
+    if site.gathers and site.has_kernels and primitive in GATHERS_AND_SCATTERS:
+        site = site.with_safe_indices()
+    return table.carry_out(site, table.decide(site))

@@ -53,6 +53,10 @@ def rules() -> list[RewriteRule]:
             reason="XLA fuses a gather into its consumer, with the same bits",
         ),
         RewriteRule(
+            "run by our kernels", both, small_scatters.has_no_index, _by_kernels, "jaxext",
+            "with index vectors of length 0, XLA would apply only one update",
+        ),
+        RewriteRule(
             "fused", add, products.match, products.lower, "jaxext",
             "fused from a gather and a scatter-add", products.objection, "sparse_matmul",
         ),

@@ -57,9 +57,9 @@ def _axes_in_dot(op: ir.Operation) -> list[list[int]]:
     """Where each operand's axes go, if the `dot_general` sums nothing, as in "e,ed->ed"."""
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     batches = list(numbers.lhs_batching_dimensions), list(numbers.rhs_batching_dimensions)
-    if numbers.lhs_contracting_dimensions or {x.type.element_type for x in op.operands} != {
-        op.result.type.element_type
-    }:
+    types = {x.type.element_type for x in (*op.operands, op.result)}
+    rounds = len(types) > 1 or "algorithm" in op.attributes
+    if numbers.lhs_contracting_dimensions or rounds:
         return []
     free = itertools.count(len(batches[0]))
     return [

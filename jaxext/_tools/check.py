@@ -1,8 +1,9 @@
 """Compare every operation, dtype and kernel path with NumPy, bit for bit, on every device."""
 
 import argparse
-import functools
+import contextlib
 import hashlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +14,12 @@ import numpy as np
 from jax import lax
 
 from jaxext._native import backends
+from jaxext._rewrite.switch import enabled
 from jaxext._tools.check_cases import all_cases
 from jaxext._tools.check_functions import function_cases
 from jaxext._tools.check_products import product_cases
 from jaxext._tools.check_programs import program_cases
+from jaxext._tools.check_rerouted import ReroutedCase, rerouted_cases
 from jaxext._tools.check_variants import variant_cases
 from jaxext._tools.check_windows import window_cases
 from jaxext._tools.reference import canonical_bits
@@ -94,26 +97,38 @@ def _check(devices: list[jax.Device], case: _Case, number: int) -> tuple[bytes, 
     return found[devices[0]][0], problems
 
 
+def every_case() -> tuple[set[_Case], list[_Case]]:
+    """Those that the digest covers, and all in their order."""
+    families = all_cases, function_cases, program_cases, product_cases, window_cases
+    digested: list[_Case] = list(dict.fromkeys(case for family in families for case in family()))
+    return set(digested), [*digested, *variant_cases(), *rerouted_cases()]
+
+
+def _outcomes(devices: list[jax.Device], cases: list[_Case]) -> Iterator[tuple[bytes, list[str]]]:
+    # Most of the time goes on compiling, which threads can share.
+    with ThreadPoolExecutor(cores()) as threads:
+        kinds = itertools.groupby(enumerate(cases), lambda pair: isinstance(pair[1], ReroutedCase))
+        for is_rerouted, numbered in kinds:
+            with enabled() if is_rerouted else contextlib.nullcontext():
+                yield from threads.map(lambda pair: _check(devices, pair[1], pair[0]), numbered)
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.every < 1:
         sys.exit(f"--every must be at least 1, but got {arguments.every}")
     jax.config.update("jax_enable_x64", True)
-    families = all_cases, function_cases, program_cases, product_cases, window_cases
-    cases: list[_Case] = list(dict.fromkeys(case for family in families for case in family()))
-    variants = list(variant_cases())
-    cases = [*cases, *variants][:: arguments.every]
+    digested, cases = every_case()
+    cases = cases[:: arguments.every]
     devices = _devices()
     for device in devices:
         print(f"{device}: {backends.backend(device)}")
     digest, failures = hashlib.sha256(), 0
-    # Most of the time goes on compiling, which threads can share.
-    with ThreadPoolExecutor(cores()) as threads:
-        outcomes = threads.map(functools.partial(_check, devices), cases, range(len(cases)))
-        for number, (case, (bits, problems)) in enumerate(zip(cases, outcomes, strict=True), 1):
-            digest.update(b"" if case in variants else bits)
-            failures += bool(problems)
-            if problems or number % 25 == 0:
-                print("\n".join(problems) or f"[{number}/{len(cases)}] {case}", flush=True)
+    outcomes = zip(cases, _outcomes(devices, cases), strict=True)
+    for number, (case, (bits, problems)) in enumerate(outcomes, 1):
+        digest.update(bits if case in digested else b"")
+        failures += bool(problems)
+        if problems or number % 25 == 0:
+            print("\n".join(problems) or f"[{number}/{len(cases)}] {case}", flush=True)
     found = digest.hexdigest()[:16]
     print(f"digest: {found}")
     if arguments.every == 1 and found != DIGEST:

@@ -15,6 +15,7 @@ from jaxext import _compat
 from jaxext._arguments.arrays import fill_bytes, with_out_sharding
 from jaxext._core.index_rules import Mode
 from jaxext._core.ops import Op
+from jaxext._core.reduced import is_marked
 from jaxext._core.shapes import may_exceed
 from jaxext._lookup.modes import at_mode
 from jaxext._lookup.primitives import gather
@@ -77,7 +78,7 @@ class Equation:
             return f"there is no kernel for {self.output.dtype}"
         if self.params["mode"] == lax.GatherScatterMode.ONE_HOT:
             return "mode 'one_hot' is a matrix product"
-        if any(map(_is_unreduced, [self.output, *self.inputs])):
+        if any(map(is_marked, [self.output, *self.inputs])):
             return "its sharding is reduced or unreduced"
         if not self.form.fits_int32() and not jax.config.jax_enable_x64:
             return "its indices span 2**31 elements or more, which needs jax_enable_x64"
@@ -177,11 +178,6 @@ class Equation:
             return False
         # On a GPU, adding windows takes a thread for each cell of every tile that they touch.
         return 64 * values >= cells
-
-
-def _is_unreduced(aval: ShapedArray) -> bool:
-    kinds = [aval.sharding.spec, aval.manual_axis_type]
-    return any(kind.unreduced or kind.reduced for kind in kinds)
 
 
 def inverse(order: Sequence[int]) -> list[int]:

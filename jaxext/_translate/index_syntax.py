@@ -24,7 +24,7 @@ from jaxext._lookup.plans import Plan
 from jaxext._types import Array
 
 _ARRAY = "array"
-_ARRAY_LIKE = (int, float, complex, str, Sequence, np.ndarray, np.generic, jax.Array)
+_ARRAY_LIKE = (int, float, complex, Sequence, jax.Array)
 
 
 class _Slice(NamedTuple):
@@ -68,7 +68,8 @@ def _as_entry(entry: Any) -> Any:
         return _Slice(_bound(entry.start), _bound(entry.stop), _bound(entry.step))
     if entry is None or entry is ... or isinstance(entry, Plan | jax.ds(0, 1).__class__):
         return entry
-    if not isinstance(entry, _ARRAY_LIKE) and not jax.export.is_symbolic_dim(entry):
+    is_array = isinstance(entry, _ARRAY_LIKE) or hasattr(entry, "__array__")
+    if not is_array and not jax.export.is_symbolic_dim(entry):
         raise IndexError(
             "an index must be an integer, a slice, `...`, None, or an array or list of integers "
             f"or booleans, but got {entry!r}"

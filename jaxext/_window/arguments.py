@@ -1,5 +1,6 @@
 """Starts, weights and coordinates, as users write them."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -95,6 +96,17 @@ def wide_fill(value: Scalar, name: str, grid: Array, grid_name: str) -> bytes:
     return number.tobytes() if number != 0 else b""
 
 
+def rounded_fill(cval: Scalar, dtype: np.dtype) -> bytes:
+    """The nearest value of an integer dtype, or a bool. A NaN gives 0."""
+    number = np.nan_to_num(known_number(cval, "cval").real).item()
+    if dtype == np.bool_:
+        return np.bool_(number).tobytes()
+    if isinstance(number, float):
+        number = int(number + math.copysign(0.5, number))
+    limits = jnp.iinfo(jax.dtypes.canonicalize_dtype(dtype))
+    return np.asarray(min(max(number, limits.min), limits.max), limits.dtype).tobytes()
+
+
 def as_order(order: int) -> int:
     if isinstance(order, jax.core.Tracer):
         raise TypeError("order must be known while tracing: make it a static argument")
@@ -124,27 +136,6 @@ def as_coordinates(
         raise TypeError("coordinates must be real, but are complex")
     check_sides(shape[:rank])
     return arrays
-
-
-def stacked_coordinates(
-    coordinates: jax.Array | Sequence[jax.Array], grid_dtype: np.dtype, order: int
-) -> jax.Array:
-    """In float32, or in float64 if they or the grid are. Order 0 has no slope."""
-    parts = jax.tree.leaves(coordinates)
-    dtypes = [grid_dtype, *(x.dtype for x in parts)]
-    is_double = any(jnp.issubdtype(d, jnp.inexact) and jnp.finfo(d).bits == 64 for d in dtypes)
-    is_double |= any(not jnp.issubdtype(x.dtype, jnp.floating) for x in parts)
-    parts = [x.astype(float if is_double else np.float32) for x in parts]
-    if isinstance(coordinates, Sequence):
-        try:
-            shape = lax.broadcast_shapes(*(x.shape for x in parts))
-        except ValueError:
-            shapes = " and ".join(str(x.shape) for x in parts)
-            raise ValueError(
-                f"coordinates of shapes {shapes} cannot be broadcast together"
-            ) from None
-        parts = [jnp.stack([jnp.broadcast_to(x, shape) for x in parts])]
-    return parts[0] if order else lax.stop_gradient(parts[0])
 
 
 def as_weights(weights: Sequence[ArrayLike]) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxext import _compat
-from jaxext._arguments.arrays import as_array, fill_bytes, in_one_precision
+from jaxext._arguments.arrays import as_array, in_one_precision
 from jaxext._arguments.updates import as_updates, fit_updates
 from jaxext._core.dtypes import summing_dtype
 from jaxext._core.index_rules import DROP
@@ -19,16 +19,17 @@ from jaxext._core.shapes import may_exceed, mesh_axes_in, sharded_like
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
 from jaxext._types import ArrayLike, Scalar
-from jaxext._window import fallback, primitives, splines
+from jaxext._window import fallback, points, primitives, splines
 from jaxext._window.arguments import (
     as_coordinates,
     as_order,
     check_sides,
-    stacked_coordinates,
+    rounded_fill,
     wide_fill,
 )
 from jaxext._window.modes import SPLINE_MODES, EdgeMode, ModeNames, Modes, parse_modes
 from jaxext._window.places import Framing, Spline, Windows, fill_in
+from jaxext._window.points import Edges, Stackable
 from jaxext._window.spline_filter import filter_axis
 
 _jit = functools.partial(jax.jit, inline=_compat.tracing.INLINE)
@@ -57,9 +58,10 @@ def map_coordinates(
         input: the grid, over its first `d` axes. Further axes are channels.
         coordinates: `d` real arrays of shape `(...)`, or their stack. Cell `i` lies at `i`.
         order: of the B-spline, from 0 to 5. 0 is the nearest cell, 1 linear and 3 cubic.
-        mode: "constant", "nearest", "wrap", "mirror" or "reflect", or a tuple with one for each
-            axis. SciPy calls the first "grid-constant", and the third "grid-wrap".
-        cval: one static number: what lies outside, in mode "constant".
+        mode: "constant", "nearest", "wrap", "mirror", "reflect" or "cut", or a tuple with one for
+            each axis. SciPy's "grid-" names work too. Its default, "constant", is "cut" here.
+        cval: one static number: what lies outside, in modes "constant" and "cut". From order 1 up,
+            one that is not finite makes "constant" act as "cut".
         prefilter: whether the spline passes through `input`. Otherwise `input` is its coefficients.
 
     >>> jaxext.map_coordinates(jnp.array([[0.0, 10.0], [20.0, 30.0]]), [[0.5], [0.25]], 1).tolist()
@@ -67,10 +69,14 @@ def map_coordinates(
     """
     input, order = as_array(input, "input"), as_order(order)
     coordinates = as_coordinates(coordinates, input.shape)
-    modes = parse_modes(mode, len(coordinates), SPLINE_MODES)
     fill = wide_fill(cval, "cval", input, "input")
-    fill = fill if EdgeMode.DROP in modes else b""
-    return _map_coordinates(input, coordinates, order, modes, fill, bool(prefilter) and order > 1)
+    # Any weight, even 0, would carry a NaN into the grid.
+    edges = Edges.of(
+        mode, len(coordinates), order > 0 and not np.isfinite(np.frombuffer(fill)).all()
+    )
+    whole = b"" if jnp.issubdtype(input.dtype, jnp.inexact) else rounded_fill(cval, input.dtype)
+    prefilters = bool(prefilter) and order > 1
+    return _map_coordinates(input, coordinates, order, edges, fill, whole, prefilters)
 
 
 def deposit(
@@ -85,7 +91,7 @@ def deposit(
     It is the transpose of `map_coordinates` without the prefilter.
 
     Args:
-        grid, coordinates, mode: as for `map_coordinates`. Mode "constant" loses what falls outside.
+        grid, coordinates, mode: as for `map_coordinates`. What falls outside is lost.
         values: `(..., *grid.shape[d:])`, or anything that broadcasts to it.
         order: from 0 to 5. The first four are known as NGP, CIC, TSC and PCS.
 
@@ -94,8 +100,8 @@ def deposit(
     """
     grid, order = as_array(grid, "grid"), as_order(order)
     coordinates = as_coordinates(coordinates, grid.shape)
-    modes = parse_modes(mode, len(coordinates), SPLINE_MODES)
-    return _deposit(grid, coordinates, as_updates(values, grid), order, modes)
+    edges = Edges.of(mode, len(coordinates))
+    return _deposit(grid, coordinates, as_updates(values, grid, "values"), order, edges)
 
 
 def spline_filter(input: ArrayLike, order: int = 3, mode: ModeNames = "mirror") -> jax.Array:
@@ -129,33 +135,49 @@ def _spline_filter(x: jax.Array, order: int, modes: Modes) -> jax.Array:
     return x
 
 
-@functools.partial(_jit, static_argnums=(2, 3, 4, 5))
+@functools.partial(_jit, static_argnums=range(2, 7))
 def _map_coordinates(
     x: jax.Array,
-    coordinates: jax.Array | Sequence[jax.Array],
+    given: Stackable,
     order: int,
-    modes: Modes,
+    edges: Edges,
     fill: bytes,
+    whole_fill: bytes,
     prefilters: bool,
 ) -> jax.Array:
-    coordinates, rank = stacked_coordinates(coordinates, x.dtype, order), len(modes)
-    dtype, windows, origins = x.dtype, Windows(None, Framing(modes)), (0,) * rank
-    is_inexact = jnp.issubdtype(dtype, jnp.inexact)
-    if order == 0 and not is_inexact:  # Labels would not survive a trip through floats.
-        cval = fill_in(fill, np.dtype(float))
-        element = fill_bytes(int(np.nan_to_num(cval + np.copysign(0.5, cval))), dtype)
-        found = primitives.patches(x, _nearest_cells(coordinates, windows, x), [1] * rank, element)
-        return found.squeeze(range(coordinates.ndim - 1, coordinates.ndim - 1 + rank))
+    """`whole_fill` is `cval` as an element of a grid of integers, and otherwise empty."""
+    if whole_fill and all(points.are_whole(given)) and (prefilters or order < 2):
+        order, prefilters = 0, False  # The spline passes through the cells.
+    cval = np.frombuffer(whole_fill, x.dtype).reshape(()) if whole_fill else fill_in(fill, x.dtype)
+    with points.exact_cells(x, given, edges):
+        coordinates = points.stacked(given, x, edges, order)
+        reach = (order + 1) / 2 + _MARGIN * prefilters if whole_fill else None
+        is_outside = points.outside(coordinates, x.shape, edges, reach)
+        if whole_fill and order == 0:  # Labels would not survive a trip through floats.
+            windows, rank = _nearest_cells(coordinates, edges.modes, x), len(edges.modes)
+            found = primitives.patches(x, windows, [1] * rank, whole_fill)
+            found = found.squeeze(range(coordinates.ndim - 1, coordinates.ndim - 1 + rank))
+        else:
+            fill = fill if EdgeMode.DROP in edges.modes else b""
+            found = _read_spline(x, coordinates, order, edges.modes, fill, prefilters)
+    return found if is_outside is None else points.unless(is_outside, cval, found)
 
+
+def _read_spline(
+    x: jax.Array, coordinates: jax.Array, order: int, modes: Modes, fill: bytes, prefilters: bool
+) -> jax.Array:
+    dtype, rank = x.dtype, len(modes)
     cells, read = math.prod(x.shape[:rank]), math.prod(coordinates.shape[1:]) * (order + 1) ** rank
-    if not is_inexact:
+    if not jnp.issubdtype(dtype, jnp.inexact):
         x = x.astype(coordinates.dtype)
     elif prefilters or dtype.itemsize == 1 or not may_exceed(cells, read):
         x = x.astype(summing_dtype(dtype))  # Widening each cell once beats doing so at each use.
+    origins = (0,) * rank
     if prefilters and x.size:
         origins = tuple(_MARGIN * (not mode.repeats) for mode in modes)
         pad = functools.partial(_padded, modes, _extra_cells(x), fill_in(fill, x.dtype))
         x = _spline_filter(sharded_like(pad, x)(x), order, modes)
+    windows = Windows(None, Framing(modes))
     found = splines.read(x, coordinates, windows, Spline.of(order, origins), fill)
     return (lax.round(found) if jnp.issubdtype(dtype, jnp.integer) else found).astype(dtype)
 
@@ -188,31 +210,33 @@ def _padded(modes: Modes, extra: Sequence[int], cval: np.ndarray, x: jax.Array) 
     return x
 
 
-def _nearest_cells(coordinates: jax.Array, windows: Windows, grid: jax.Array) -> Windows:
-    spline = Spline.of(0, (0,) * windows.rank)
+def _nearest_cells(coordinates: jax.Array, modes: Modes, grid: jax.Array) -> Windows:
+    # A mode gives every coordinate a meaning, so `checkify` has nothing to report.
+    windows = Windows(None, Framing(modes, may_overhang=True))
+    spline, wide = Spline.of(0, (0,) * len(modes)), points.widest(coordinates)
     return windows._replace(
-        starts=fallback.locate(coordinates, windows, windows.cells_of(grid), spline)[0]
+        starts=fallback.locate(wide, windows, windows.cells_of(grid), spline)[0]
     )
 
 
 @functools.partial(_jit, static_argnums=(3, 4))
 def _deposit(
-    grid: jax.Array,
-    coordinates: jax.Array | Sequence[jax.Array],
-    values: jax.Array,
-    order: int,
-    modes: Modes,
+    grid: jax.Array, given: Stackable, values: jax.Array, order: int, edges: Edges
 ) -> jax.Array:
     counts = order == 0 and all(jnp.issubdtype(x.dtype, jnp.integer) for x in (grid, values))
     if not counts:
         grid, values = in_one_precision("deposit", grid=grid, values=values)
     grid, values = _compat.promotion.promote_dtypes(grid, values)
-    coordinates, rank = stacked_coordinates(coordinates, grid.dtype, order), len(modes)
-    points, windows = coordinates.shape[1:], Windows(None, Framing(modes))
-    values = fit_updates(values, points + grid.shape[rank:], "values")
-    if counts:
-        patches = lax.expand_dims(values, range(len(points), len(points) + rank))
-        return primitives.add_patches(
-            Op.ADD, grid, patches, _nearest_cells(coordinates, windows, grid)
-        )
-    return splines.deposit(grid, values, coordinates, windows, Spline.of(order, (0,) * rank))
+    with points.exact_cells(grid, given, edges):
+        coordinates, rank = points.stacked(given, grid, edges, order), len(edges.modes)
+        shape = coordinates.shape[1:]
+        values = fit_updates(values, shape + grid.shape[rank:], "values")
+        is_outside = points.outside(coordinates, grid.shape, edges, 0.5 if counts else None)
+        if is_outside is not None:
+            values = points.unless(is_outside, np.zeros((), values.dtype), values)
+        if counts:
+            patches = lax.expand_dims(values, range(len(shape), len(shape) + rank))
+            windows = _nearest_cells(coordinates, edges.modes, grid)
+            return primitives.add_patches(Op.ADD, grid, patches, windows)
+        windows = Windows(None, Framing(edges.modes))
+        return splines.deposit(grid, values, coordinates, windows, Spline.of(order, (0,) * rank))

@@ -40,7 +40,10 @@ Modes: TypeAlias = tuple[EdgeMode, ...]  # One for each axis.
 
 _REPEATING = {"wrap": EdgeMode.WRAP, "mirror": EdgeMode.MIRROR, "reflect": EdgeMode.REFLECT}
 WINDOW_MODES = {"fill": EdgeMode.DROP, "drop": EdgeMode.DROP, "clip": EdgeMode.CLIP} | _REPEATING
-SPLINE_MODES = {"constant": EdgeMode.DROP, "nearest": EdgeMode.CLIP} | _REPEATING
+CUT = "cut"  # It is a mirror, but a point beyond the first or last cell lies outside.
+SPLINE_MODES = {"constant": EdgeMode.DROP, "nearest": EdgeMode.CLIP, **_REPEATING}
+SPLINE_MODES |= {CUT: EdgeMode.MIRROR, "grid-constant": EdgeMode.DROP}
+SPLINE_MODES |= {"grid-wrap": EdgeMode.WRAP, "grid-mirror": EdgeMode.REFLECT}
 
 
 def parse_modes(mode: ModeNames, rank: int, known: Mapping[str, EdgeMode]) -> Modes:

@@ -26,6 +26,7 @@ from jaxext._window.modes import Modes
 
 # As in jaxext/types.h.
 MAX_RANK, MAX_SIDE, MAX_WEIGHTS, MAX_ORDER = 4, 2**30 - 1, 64, 5
+MAX_POINTS = 2**31 - 1
 
 
 class WindowGroup(AxisGroup):

@@ -1,6 +1,7 @@
 """`patches`, its transpose `add_patches`, and what all primitives on Windows share."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -26,6 +27,7 @@ from jaxext._core.definition import (
 from jaxext._core.dtypes import in_dtype_of, in_kernel_dtype, kernel_fill, summing_dtype
 from jaxext._core.ops import Op, check_combinable
 from jaxext._core.registry import registered
+from jaxext._core.shapes import check_limit
 from jaxext._core.shares import Share, merge_bits
 from jaxext._lookup import fallback as lookup_fallback
 from jaxext._lookup.places import Lookup
@@ -34,7 +36,7 @@ from jaxext._lowering.values import Context
 from jaxext._types import Params, Shape
 from jaxext._window import calls
 from jaxext._window.modes import EdgeMode
-from jaxext._window.places import INDEX_LAYOUTS, PATCHES, TAPS, WindowGroup, Windows
+from jaxext._window.places import INDEX_LAYOUTS, MAX_POINTS, PATCHES, TAPS, WindowGroup, Windows
 
 
 class WindowDefinition(Definition[Windows]):
@@ -97,6 +99,10 @@ class WindowDefinition(Definition[Windows]):
         both = (x for x in (windows.starts, windows.transposed_starts) if x is not None)
         masks = [((starts < 0) | (starts > last.astype(np.int32))) & drops for starts in both]
         return [Stray(mask.any(-1), shape) for mask in masks]
+
+    def check_limits(self, call: Call[Windows]) -> None:
+        points = math.prod(self.points(call)[call.places.framing.batch_rank :])
+        check_limit("a call with windows", points, MAX_POINTS, "points")
 
     def window_size(self, call: Call[Windows]) -> tuple[int, ...]:
         return self.shape_of(call, (WindowGroup.WINDOW,))

@@ -11,6 +11,7 @@ from jax import lax
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, as_axis
 from jaxext._arguments.indices import check_integers, clamped_to_int32, parse_indices
+from jaxext._arguments.updates import as_updates
 from jaxext._core.index_rules import Mode, OutOfRange
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
@@ -33,7 +34,7 @@ def prefix(x: ArrayLike, length: ArrayLike, axis: int = 0, fill_value: Scalar = 
     [5, 6, 0]
     """
     x = as_array(x, "x")
-    return _prefix(x, _as_bound(length, "length"), _as_fill(fill_value), as_axis(axis, x.ndim))
+    return _prefix(x, _as_bound(length, "length"), _as_fill(fill_value, x), as_axis(axis, x.ndim))
 
 
 def window(
@@ -66,7 +67,7 @@ def window(
     if size < 0:
         raise ValueError(f"size must not be negative, but got {size}")
     bounds = _as_bound(start, "start"), _as_bound(size if length is None else length, "length")
-    return _window(x, *bounds, _as_fill(fill_value), size, as_axis(axis, x.ndim))
+    return _window(x, *bounds, _as_fill(fill_value, x), size, as_axis(axis, x.ndim))
 
 
 def _as_bound(bound: ArrayLike, name: str) -> Array:
@@ -79,11 +80,9 @@ def _as_bound(bound: ArrayLike, name: str) -> Array:
     return bound
 
 
-def _as_fill(fill_value: Scalar) -> Scalar:
-    if type(fill_value) in (int, float, complex):
-        return fill_value
-    if (fill_value := as_array(fill_value, "fill_value")).ndim:
-        raise ValueError(f"fill_value must be one number, but has shape {fill_value.shape}")
+def _as_fill(given: Scalar, x: Array) -> Scalar:
+    if shape := np.shape(fill_value := as_updates(given, x, "fill_value")):
+        raise ValueError(f"fill_value must be one number, but has shape {shape}")
     return fill_value
 
 

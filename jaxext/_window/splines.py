@@ -17,6 +17,7 @@ from jax.core import ShapedArray
 from jax.extend.mlir import ir
 
 from jaxext._core.definition import BINNED, VALUES, AnyArray, AxisGroup, Call, Layout, Stray
+from jaxext._core.derivatives import added
 from jaxext._core.dtypes import summing_dtype
 from jaxext._core.registry import registered
 from jaxext._lowering.values import Context, apply
@@ -100,8 +101,7 @@ class _OnSplines(Weighted):
         for axis in range(windows.rank):
             along, turned = tangent[axis : axis + 1], _turned(params, axis)
             if self.output == "directions":
-                term = self.bind(data, windows, **turned) * along
-                total = term if total is None else total + term
+                total = added(total, self.bind(data, windows, **turned) * along)
             else:
                 total = self.add_call(total, Call((*data[:-1], data[-1] * along), windows, turned))
         assert total is not None

@@ -27,6 +27,7 @@ from jaxext._core.definition import (
     Layout,
     Tangents,
 )
+from jaxext._core.derivatives import added
 from jaxext._core.registry import registered
 from jaxext._core.shapes import may_exceed
 from jaxext._core.shares import Share, summed_over_devices
@@ -90,8 +91,7 @@ class Weighted(WindowDefinition):
         return self.add_call(total, Call(tuple(data.values()), call.places, params))
 
     def add_call(self, total: jax.Array | None, call: Call[Windows]) -> jax.Array:
-        term = self.bind(call.data, call.places, **call.params)
-        return term if total is None else total + term
+        return added(total, self.bind(call.data, call.places, **call.params))
 
     def transpose(self, call: Call[Windows], cotangent: jax.Array, name: str) -> jax.Array:
         if name == "operand":

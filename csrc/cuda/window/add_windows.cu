@@ -17,7 +17,9 @@ void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& worksp
   const WindowTiles tiles = ChooseWindowTiles(view, columns);
   const Shape shape{windows.batch, 1, tiles.all, windows.points * tiles.for_each_point, 1};
   if (shape.m > kMaxUpdates || shape.n > kMaxBins) {
-    return stream.Fail(Invalid("too many points or cells for CUDA"));
+    return stream.Fail(Invalid(
+        "adding windows on CUDA takes at most 2^32 - 2 tiles, and 2^31 - 1 points divided by the "
+        "tiles that one may touch"));
   }
   const int64_t points = windows.batch * windows.points, rows = windows.batch * windows.outer;
   uint32_t* keys = workspace.Take<uint32_t>(shape.batch * shape.m);
