@@ -4,6 +4,7 @@ namespace jaxext::ptx {
 namespace {
 
 constexpr int kSectorBytes = 32, kLineBytes = 128, kBanks = 32, kWordBytes = 4;
+constexpr int64_t kSectorsInL1 = (64 << 10) / kSectorBytes;
 
 // The values that some lanes hold, in ascending order.
 struct Sorted {
@@ -69,6 +70,7 @@ void Counter::CountGlobal(const Instruction& instruction, const Warp::Values& ad
     offset += ((array - arrays_.begin() + 1) << 48) - reinterpret_cast<intptr_t>(array->data);
   }
   const Sorted sorted(addresses, lanes, offset);
+  const int64_t sectors_before = counts_.sectors;
   int turns = 0, repeats = 0;
   for (int i = 0; i < sorted.size; ++i) {
     counts_.lines += sorted.Begins(i, kLineBytes);
@@ -87,6 +89,20 @@ void Counter::CountGlobal(const Instruction& instruction, const Warp::Values& ad
       counts_.most_atomics = Max<int64_t>(counts_.most_atomics, ++sector.atomics);
     }
   }
+  if (instruction.access != Access::kRead) return;
+  Span& span = reads_[&instruction];
+  span = {Min(span.first, sorted.at[0] / kSectorBytes),
+          Max(span.last, sorted.at[sorted.size - 1] / kSectorBytes),
+          span.sectors + counts_.sectors - sectors_before};
+}
+
+Counts Counter::counts() const {
+  Counts all = counts_;
+  for (const auto& [instruction, span] : reads_) {
+    const int64_t size = span.last - span.first + 1;
+    if (size <= kSectorsInL1) all.hit_sectors += Max<int64_t>(span.sectors - size, 0);
+  }
+  return all;
 }
 
 // Wide accesses are served for half or a quarter of the warp at a time.

@@ -24,6 +24,7 @@ struct Counts {
   int64_t chains = 0;              // Each block's longest chain of dependent loads, summed.
   // The most that one block has. Its accesses are its lines and its passes.
   int64_t longest_chain = 0, most_instructions = 0, most_accesses = 0;
+  int64_t hit_sectors = 0;  // Those that L1 serves: all but the first reads of a small array.
 };
 
 class Counter {
@@ -37,12 +38,19 @@ class Counter {
   void EndPhase(bool at_barrier);
   void EndBlock();
 
-  const Counts& counts() const { return counts_; }
+  Counts counts() const;
 
  private:
   struct Sector {
     uint32_t last_touched[2];  // By a read and a write, in transfers so far. 0 is never.
     uint32_t atomics;
+  };
+
+  // What one load instruction has read. A small span of addresses counts as a small array, since
+  // the pieces of a workspace are not known here.
+  struct Span {
+    uint64_t first = UINT64_MAX, last = 0;
+    int64_t sectors = 0;
   };
 
   void FollowChains(const Instruction& instruction, Warp& warp, uint32_t lanes);
@@ -57,6 +65,7 @@ class Counter {
   // Time is measured in dependent loads. It is when the phase began, and its slowest warp's now.
   int64_t phase_began_ = 0, latest_ = 0;
   uint32_t transfers_ = 0;
+  std::unordered_map<const Instruction*, Span> reads_;
   std::unordered_map<uint64_t, std::unique_ptr<Sector[]>> pages_;
 };
 

@@ -157,17 +157,28 @@ template <Space kSpace, class T, int kCount = 1>
   }
 }
 
-uint32_t AddTo(uint32_t old, uint32_t value, uint32_t) { return old + value; }
-uint32_t RaiseTo(uint32_t old, uint32_t value, uint32_t) { return Max(old, value); }
-uint32_t SetBits(uint32_t old, uint32_t value, uint32_t) { return old | value; }
+template <class T>
+struct Atomics {
+  static T Add(T old, T value, T) { return old + value; }
+  static T Raise(T old, T value, T) { return Max(old, value); }
+  static T Lower(T old, T value, T) { return Min(old, value); }
+  static T Or(T old, T value, T) { return old | value; }
+  static T Exchange(T, T value, T) { return value; }
 
-template <Space kSpace>
-[[gnu::cold]] void DefineAtomics(Table& table, const string& space) {
-  table["atom" + space + ".add.u32 r[r]r"] = &Update<kSpace, uint32_t, &AddTo>;
-  table["atom" + space + ".max.u32 r[r]r"] = &Update<kSpace, uint32_t, &RaiseTo>;
-  table["atom" + space + ".or.b32 r[r]r"] = &Update<kSpace, uint32_t, &SetBits>;
-  table["atom" + space + ".cas.b32 r[r]rr"] = &Update<kSpace, uint32_t, &SwapIfEqual>;
-}
+  template <Space kSpace>
+  [[gnu::cold]] static void DefineIn(Table& table, const string& space) {
+    const string bits = std::to_string(kBits<T>), atom = "atom" + space;
+    const string type = (std::is_signed_v<T> ? ".s" : ".u") + bits;
+    table[atom + ".max" + type + " r[r]r"] = &Update<kSpace, T, &Raise>;
+    table[atom + ".min" + type + " r[r]r"] = &Update<kSpace, T, &Lower>;
+    if constexpr (std::is_unsigned_v<T>) {
+      table[atom + ".add" + type + " r[r]r"] = &Update<kSpace, T, &Add>;
+      table[atom + ".or.b" + bits + " r[r]r"] = &Update<kSpace, T, &Or>;
+      table[atom + ".exch.b" + bits + " r[r]r"] = &Update<kSpace, T, &Exchange>;
+      table[atom + ".cas.b" + bits + " r[r]rr"] = &Update<kSpace, T, &SwapIfEqual>;
+    }
+  }
+};
 
 // What every type has.
 template <class T>
@@ -294,6 +305,10 @@ struct Reals {
       Define<&Convert<T, decltype(from)>>(table, "cvt" + type + from_type);
     });
     if constexpr (sizeof(T) > 1) DefineArithmetic<T>(table, type);
+    if constexpr (sizeof(T) > 2) {
+      Atomics<T>::template DefineIn<Space::kGlobal>(table, ".global");
+      Atomics<T>::template DefineIn<Space::kShared>(table, ".shared");
+    }
     if constexpr (std::is_unsigned_v<T>) {
       const string untyped = ".b" + type.substr(2);
       DefineCopies<T>(table, untyped);
@@ -319,8 +334,6 @@ struct Reals {
   table["mov.b32 {rr}r"] = &Unpack<uint16_t>;
   table["mov.b64 {rr}r"] = &Unpack<uint32_t>;
   Define<&Convert<uint64_t, uint64_t>>(table, "cvta.to.global.u64");
-  DefineAtomics<Space::kGlobal>(table, ".global");
-  DefineAtomics<Space::kShared>(table, ".shared");
 
   DefineCopies<uint32_t>(table, ".f32");
   DefineCopies<uint64_t>(table, ".f64");

@@ -22,7 +22,7 @@ void Record(std::string_view name, int64_t blocks, int threads, int shared_bytes
   for (int64_t value : {blocks, int64_t{threads}, int64_t{shared_bytes}, c.instructions, c.lines,
                         c.sectors, c.atomic_sectors, c.most_atomics, c.distinct_bytes,
                         c.reread_bytes, c.shared_passes, c.bank_conflicts, c.barriers, c.chains,
-                        c.longest_chain, c.most_instructions, c.most_accesses}) {
+                        c.longest_chain, c.most_instructions, c.most_accesses, c.hit_sectors}) {
     line << ' ' << value;
   }
   line << '\n';

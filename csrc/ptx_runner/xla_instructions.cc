@@ -17,7 +17,7 @@ struct Arithmetic {
   static void DefineAll(Table& table, const std::string& type) {
     Define<&Fused>(table, "fma.rn" + type);
     Define<&Floor>(table, "cvt.rmi" + type + type);
-    table["atom.relaxed.sys.global.add" + type + " r[r]r"] = &Update<Space::kGlobal, Bits, &AddTo>;
+    table["atom.global.add" + type + " r[r]r"] = &Update<Space::kGlobal, Bits, &AddTo>;
   }
 };
 
@@ -39,8 +39,6 @@ void DefineForXla(Table& table) {
   Arithmetic<double, uint64_t>::DefineAll(table, ".f64");
   table["atom.global.v2.f32.add {rr}[r]{rr}"] = &AddAtomically<2>;
   table["atom.global.v4.f32.add {rrrr}[r]{rrrr}"] = &AddAtomically<4>;
-  table["atom.relaxed.sys.global.cas.b32 r[r]rr"] = table.at("atom.global.cas.b32 r[r]rr");
-  table["ld.relaxed.sys.global.b32 r[r]"] = table.at("ld.global.b32 r[r]");
   // The launch before this one has always ended.
   table["griddepcontrol.wait "] = [](const Instruction&, Warp&, uint32_t) {};
   const std::string load = "ld.global";

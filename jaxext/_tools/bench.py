@@ -75,8 +75,6 @@ def _measure(
     arrays = case.arrays()
     calls: dict[str, Any] = {"jaxext": libraries["jaxext"](case, *arrays)}
     ours = np.array(calls["jaxext"]())
-    # Where a bin is set more than once, a GPU may keep any of the values.
-    is_defined = not (on_gpu and case.operation == "set" and case.count > len(arrays[0]))
     skipped = {}
     for name in [name for name in libraries if name not in calls]:
         trial = functools.partial(_trial_seconds, libraries[name], case)
@@ -84,7 +82,7 @@ def _measure(
             if why := trials.why_too_slow(trial, case.count, arguments.limit):
                 skipped[name] = why
             elif call := libraries[name](case, *arrays):
-                if not is_defined or np.allclose(peers.to_numpy(call()), ours, 0, case.tolerance):
+                if np.allclose(peers.to_numpy(call()), ours, 0, case.tolerance):
                     calls[name] = call
                 elif name == "jax":
                     sys.exit(f"{case}: jaxext and JAX disagree. Run `python -m jaxext check`.")

@@ -15,7 +15,7 @@ def count(body, blocks=1, threads=32, step=4, **options):
         mov.u32 %r0, %tid.x; mad.lo.s32 %r1, %r0, {step}, tile; ld.param.u64 %rd0, [array];
         mul.wide.u32 %rd1, %r0, {step}; add.s64 %rd1, %rd0, %rd1; {body} ret; }}"""
     with runner.recording({"by_hand": 32}, **options) as launches:
-        runner.launch(ptx, "by_hand", blocks, threads, [runner.allocate(1 << 16)])
+        runner.launch(ptx, "by_hand", blocks, threads, [runner.allocate(1 << 18)])
     return launches[0]
 
 
@@ -36,6 +36,13 @@ def test_blocks_that_read_the_same_bytes():
     assert (found.instructions, found.most_instructions) == (6 * (AROUND + 1), 2 * (AROUND + 1))
     assert (found.sectors, found.distinct_bytes, found.reread_bytes) == (24, 256, 0)
     assert count(LOAD, blocks=3, threads=64, cache_bytes=64).reread_bytes == 512
+
+
+@pytest.mark.parametrize(("step", "hits"), [(4, 2 * 8), (2048, 0)])
+def test_a_small_array_is_read_from_l1_after_its_first_time(step, hits):
+    found = count(LOAD, blocks=3, threads=64, step=step)
+    assert found.hit_sectors == hits
+    assert count("st.global.u32 [%rd1], %r0;", blocks=3, threads=64).hit_sectors == 0
 
 
 def test_a_warp_issues_both_sides_of_a_branch():
@@ -95,6 +102,7 @@ def test_atomics_on_one_address_take_turns(step, sectors, busiest):
         ({"most_instructions": 4 * 1700 * 10}, 12),
         ({"lines": 132 * 1700 * 3, "shared_passes": 132 * 1700}, 6),
         ({"sectors": 5 * 10**6, "distinct_bytes": 3 * 10**6}, 34),
+        ({"sectors": 5 * 10**6, "hit_sectors": 25 * 10**5}, 18),
         ({"distinct_bytes": 3 * 10**6, "reread_bytes": 6 * 10**6}, 5),
         ({"longest_chain": 10}, 5),
         ({"chains": 132 * 8 * 10}, 5),

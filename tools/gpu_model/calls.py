@@ -15,7 +15,7 @@ from gpu_model.cost import Launch
 from jaxext._tools import workloads
 from jaxext._tools.workloads import Workload
 
-TABLES = ("main", "planned", "products", "windows", "extremes")
+TABLES = ("main", "planned", "products", "windows", "extremes", "unordered")
 COUNTS = ("instructions", "lines", "sectors", "distinct_bytes", "shared_passes", "barriers")
 
 

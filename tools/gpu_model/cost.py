@@ -38,6 +38,7 @@ class Launch(NamedTuple):
     longest_chain: int = 0
     most_instructions: int = 0
     most_accesses: int = 0
+    hit_sectors: int = 0
     registers: int = 0  # For each thread, from ptxas.
 
     def blocks_on_a_processor(self) -> int:
@@ -63,7 +64,7 @@ class Launch(NamedTuple):
         return memory | {
             "issue": instructions / INSTRUCTIONS_A_CLOCK / CLOCKS,
             "L1": accesses / CLOCKS,
-            "L2": 32 * (self.sectors + self.atomic_sectors) / L2_RATE,
+            "L2": 32 * (self.sectors - self.hit_sectors + self.atomic_sectors) / L2_RATE,
             "latency": DEPENDENT_LOAD_US * max(self.chains / at_once, self.longest_chain),
             "atomics": ATOMIC_TURN_US * self.most_atomics,
         }

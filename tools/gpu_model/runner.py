@@ -53,6 +53,8 @@ def allocate(size: int) -> np.ndarray:
 
 def launch(ptx: str, name: str, blocks: int, threads: int, arrays: Sequence[np.ndarray]) -> None:
     """Runs a kernel that is not jaxext's. Its parameters must all be arrays."""
+    # The runner has one thread, so every ordering and scope is the same to it.
+    ptx = ptx.replace("::entry", "").replace(".relaxed.sys", "")
     pointers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
     count = ctypes.c_size_t(len(arrays))
     fault = _runner.JaxextPtxRunXla(ptx.encode(), name.encode(), blocks, threads, pointers, count)

@@ -131,6 +131,16 @@ def _extremes(table: str) -> Iterator[Workload]:
     yield case(name="huge-grid", grid=(512,) * 3, points=1000, width=2, donate=True)
 
 
+def _unordered(table: str) -> Iterator[Workload]:
+    """Operations whose result does not depend on the order of their terms, or keeps only one."""
+    for name in ("rand1d", "hist", "onebin"):
+        case = functools.partial(Lookup, table=table, name=name, shape=_MAIN[name])
+        yield from (case(dtype="int32"), case(operation="segment_max"), case(operation="set"))
+    case = functools.partial(Lookup, table=table, name="hot-bin", shape=_MAIN["rand1d"])
+    yield case(spread="zipf", dtype="int32")
+    yield case(spread="zipf", operation="segment_max")
+
+
 def _large(table: str) -> Iterator[Workload]:
     """Each moves about a gigabyte, which is far more than a GPU's cache holds."""
     for name, shape, spread, dtype in [
@@ -158,6 +168,7 @@ TABLES = {
     "products": _products,
     "windows": _windows,
     "extremes": _extremes,
+    "unordered": _unordered,
     "large": _large,
 }
 

@@ -72,8 +72,7 @@ class Lookup(Workload):
         random = np.random.default_rng(0)
         _, n, m, _ = self.shape
         size = (*[self.batch][: self.batch], m)
-        if self.operation == "set" or self.spread == "permutations":
-            # JAX's `set` may keep any duplicate, so it gets none where n allows.
+        if self.spread == "permutations" or (self.operation == "set" and m <= n):
             rounds = [random.choice(n, min(n, m), replace=False) for _ in range(-(-m // n))]
             indices = np.concatenate(rounds)[:m]
         elif self.spread == "zipf":
@@ -83,6 +82,8 @@ class Lookup(Workload):
         if self.spread == "sorted":
             indices.sort()
         operand, updates = (small_integers(random, self.array_shape(k), self.dtype) for k in (n, m))
+        if self.operation == "set" and m > n:  # JAX may keep any duplicate, so they are equal.
+            updates = np.take(operand + 1, indices, self.axis)
         if self.operation == "add-2d":
             side = math.isqrt(n)
             operand, indices = operand.reshape(side, side), np.stack(np.divmod(indices, side))
