@@ -474,11 +474,9 @@ OPERATIONS = {
     ),
     "cut": Operation(
         "map_coordinates",
-        _coordinates,
-        lambda x, where: jaxext.map_coordinates(x, where - 0.9, 1, "cut"),
-        lambda x, where: jnp.where(
-            (where.T < 0.9) | (where.T > 1e3), 0, _plain_map(x, where - 0.9)
-        ),
+        lambda n, m: _coordinates(2, m),  # Half of the points lie beyond the last cell.
+        lambda x, where: jaxext.map_coordinates(x, where, 1, "cut"),
+        lambda x, where: jnp.where((where.T < 0) | (where.T > 1), 0, _plain_map(x, where)),
     ),
     "deposit": Operation(
         "deposit",
@@ -506,7 +504,7 @@ EXACT_ON_INTEGERS = [
 READ_BY_ROW = {
     **dict.fromkeys(["planned take", "planned points", "segment_argmin", "segment_argmax"], (0,)),
     **dict.fromkeys(["matrix @ x", "transpose with other data", "multiply_add"], (3,)),
-    **dict.fromkeys(["terms @ x", "x @ terms.H", "multiply_add of terms", "cut"], (1,)),
+    **dict.fromkeys(["terms @ x", "x @ terms.H", "multiply_add of terms"], (1,)),
     "matrix arithmetic": (0, 3),
     "terms.todense": (0,),
 }

@@ -83,7 +83,7 @@ def marked(x, mark):
 
 def unmarked_first(name, arguments):
     """The places of the arguments that reach jaxext before any operation of JAX's."""
-    by_jax = {"matrix arithmetic": 0, "cut": 1, "segment_argmin": 0, "segment_argmax": 0}
+    by_jax = {"matrix arithmetic": 0, "segment_argmin": 0, "segment_argmax": 0}
     return [i for i, x in enumerate(arguments) if x.dtype.kind == "f" and i != by_jax.get(name)]
 
 
