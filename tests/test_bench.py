@@ -2,10 +2,10 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
-import jax
 import pytest
-from support import run_python
+from support import run_python, run_script
 
 from jaxext.__main__ import main
 from jaxext._tools import device_clock, targets, timing, trials
@@ -100,37 +100,41 @@ def test_every_family_is_timed_and_a_second_run_goes_on(tmp_path):
     assert all("jax" in result["seconds"] and not result["skipped"] for result in results)
 
 
-def test_the_device_clock_spans_the_work_of_each_call():
-    def plane(name, line, *events):
-        names = "".join(
-            f'event_metadata {{key: {i} value {{id: {i} name: "{event[0]}"}}}}'
-            for i, event in enumerate(events, 1)
-        )
-        listed = "".join(
-            f"events {{metadata_id: {i} offset_ps: {start}000000 duration_ps: {length}000000}}"
-            for i, (_, start, length) in enumerate(events, 1)
-        )
-        return f'planes {{name: "{name}" lines {{name: "{line}" {listed}}} {names}}}'
+@pytest.mark.parametrize(
+    ("work", "waits", "expected"), [(7, False, 7), (30_000, False, 30_000), (7, True, 107)]
+)
+def test_the_device_clock_leaves_out_dispatch(work, waits, expected, monkeypatch):
+    """On a simulated card, in microseconds. Each dispatch takes 100."""
+    now = idle_from = 0
 
-    mark = device_clock.MARK
-    host = (
-        (mark + "a", 100, 100),
-        ("dispatch", 110, 30),
-        (mark + "b", 300, 100),
-        (mark + "a", 500, 100),
-    )
-    card = (
-        ("sort", 150, 3),
-        ("sum", 155, 4),
-        ("unmarked", 250, 9),
-        ("copy", 350, 2),
-        ("sum", 550, 4),
-    )
-    text = plane("/host:CPU", "python", *host) + plane("/device:GPU:0", "Stream #7(Compute)", *card)
-    found = device_clock.seconds_by_name(jax.profiler.ProfileData.from_text_proto(text))
-    assert found == {"a": [9e-6, 4e-6], "b": [2e-6]}
+    def queue(length):
+        nonlocal now, idle_from
+        now += 100
+        idle_from = max(now, idle_from) + length
+        now = idle_from if waits else now
+        return idle_from
+
+    def wait_until(end):
+        nonlocal now
+        now = max(now, end)
+
+    monkeypatch.setattr(device_clock, "perf_counter", lambda: now / 1e6)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: now / 1e6))
+    card = device_clock.Queue(lambda end: lambda: wait_until(end), lambda: queue(10_000))
+    seconds = device_clock.seconds_of(device_clock.Call(lambda: queue(work), card))
+    assert seconds == pytest.approx(expected / 1e6)
 
 
-def test_the_device_clock_refuses_calls_that_reach_no_gpu():
-    with pytest.raises(SystemExit, match=r"no work on a GPU for idle.*--clock host"):
-        device_clock.timed(timing.alternate, {"idle": lambda: None}, 0)
+def test_every_peer_runs_under_the_device_clock(tmp_path):
+    script = """
+        import sys
+        from jaxext.__main__ import main
+        from jaxext._tools import peers
+        peers.HOLD_SIDE = 64
+        sys.argv[1:] = ["bench", "--clock", "device", "--seconds", "0.001", *sys.argv[1:]]
+        main()
+        assert peers._hold_matrix.cache_info().hits
+    """
+    run_script(script, "--filter", "tiny/vjp/float32", "--json", tmp_path / "b")
+    (result,) = json.loads((tmp_path / "b").read_text())["results"]
+    assert result["clock"] == "device" and {"jaxext", "jax", "copy"} <= set(result["seconds"])

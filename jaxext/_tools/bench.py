@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import functools
 import json
-import operator
 import os
 import re
 import statistics
@@ -91,10 +90,10 @@ def _measure(
         except Exception as error:  # A peer that lacks a dtype or a flag must not end the run.
             skipped[name] = f"{type(error).__name__}: {str(error)[:200]}"
     with ThreadPoolExecutor(timing.cores()) as threads:
-        calls["copy"] = timing.plain_copy(case.bytes_moved(), on_gpu, threads)
-        timed = device_clock.timed if arguments.clock == "device" else operator.call
-        timings = timed(timing.alternate, calls, arguments.seconds / 2)
-        warm = timed(timing.repeat, calls, arguments.seconds / 2)
+        calls["copy"] = peers.plain_copy(case.bytes_moved(), on_gpu, threads)
+        clock = device_clock.seconds_of if arguments.clock == "device" else timing.seconds_of
+        timings = timing.alternate(calls, arguments.seconds / 2, clock)
+        warm = timing.repeat(calls, arguments.seconds / 2, clock)
     return {
         **dataclasses.asdict(case),
         "clock": arguments.clock,

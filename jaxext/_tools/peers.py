@@ -1,11 +1,12 @@
-"""The libraries that are timed. Each turns a case into a call that waits for its result."""
+"""The libraries that are timed. Each turns a case into a call."""
 
 import contextlib
 import importlib
 import importlib.util
 import operator
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any, TypeGuard
 
 import jax
@@ -14,10 +15,24 @@ import numpy as np
 import scipy.sparse
 from jax.experimental import sparse
 
+from jaxext._tools.device_clock import Call, Queue
+from jaxext._tools.timing import cores
 from jaxext._tools.workloads import OPERATIONS, Lookup, Product, Workload
 
-Call = Callable[[], object]
 Peer = Callable[..., Call | None]  # Of a workload and its arrays.
+HOLD_SIDE = 4096  # The long kernel squares a complex matrix, with 550 billion operations.
+
+
+@cache
+def _hold_matrix(xp: Any, **where: str) -> Any:
+    return xp.zeros((HOLD_SIDE, HOLD_SIDE), dtype=xp.complex64, **where)
+
+
+JAX_QUEUE = Queue(
+    lambda result: result.block_until_ready,
+    lambda: jnp.matmul(_hold_matrix(jnp), _hold_matrix(jnp), precision="highest"),
+)
+_NO_QUEUE = Queue(lambda _: lambda: None, lambda: None)
 
 
 def _jax_style(ours: bool, options: dict[str, bool] | None, case: Workload, *arrays: Any) -> Call:
@@ -26,12 +41,12 @@ def _jax_style(ours: bool, options: dict[str, bool] | None, case: Workload, *arr
     inputs = jax.tree.map(jnp.array, list(case.prepared(*arrays) if ours else arrays))
 
     def call() -> jax.Array:
-        result = compiled(*inputs).block_until_ready()
+        result = compiled(*inputs)
         if case.donate:
             inputs[0] = result
         return result
 
-    return call
+    return Call(call, JAX_QUEUE)
 
 
 def _bcsr(case: Workload, *arrays: np.ndarray) -> Call | None:
@@ -42,14 +57,14 @@ def _bcsr(case: Workload, *arrays: np.ndarray) -> Call | None:
     weights, rows, cols, x = arrays
     csr = scipy.sparse.csr_matrix((weights, (rows, cols)), (case.side, case.side))
     product, inputs = jax.jit(operator.matmul), (sparse.BCSR.from_scipy_sparse(csr), jnp.array(x))
-    return lambda: product(*inputs).block_until_ready()
+    return Call(lambda: product(*inputs), JAX_QUEUE)
 
 
 def _is_plain(case: Workload) -> TypeGuard[Lookup]:
     return isinstance(case, Lookup) and case.operation in OPERATIONS and not case.batch
 
 
-def _numpy_style(xp: Any, wait: Call, case: Workload, *arrays: np.ndarray) -> Call | None:
+def _numpy_style(xp: Any, queue: Queue, case: Workload, *arrays: np.ndarray) -> Call | None:
     if not _is_plain(case):
         return None
     operand, indices, updates = map(xp.asarray, arrays)
@@ -60,15 +75,18 @@ def _numpy_style(xp: Any, wait: Call, case: Workload, *arrays: np.ndarray) -> Ca
         else:
             result = xp.zeros_like(operand) if case.operation == "vjp" else operand.copy()
             xp.add.at(result, (slice(None), indices) if case.axis else indices, updates)
-        wait()
         return result
 
-    return call
+    return Call(call, queue)
 
 
 def _cupy(case: Workload, *arrays: np.ndarray) -> Call | None:
     cupy = importlib.import_module("cupy")
-    return _numpy_style(cupy, cupy.cuda.runtime.deviceSynchronize, case, *arrays)
+    queue = Queue(
+        lambda _: cupy.cuda.get_current_stream().record().synchronize,
+        lambda: _hold_matrix(cupy) @ _hold_matrix(cupy),
+    )
+    return _numpy_style(cupy, queue, case, *arrays)
 
 
 def _torch(device: str, deterministic: bool, case: Workload, *arrays: np.ndarray) -> Call | None:
@@ -86,11 +104,24 @@ def _torch(device: str, deterministic: bool, case: Workload, *arrays: np.ndarray
         else:
             result = torch.zeros_like(operand) if case.operation == "vjp" else operand.clone()
             result.index_add_(case.axis, indices, updates)
-        if device == "cuda":
-            torch.cuda.synchronize()
         return result
 
-    return call
+    def hold() -> object:
+        torch.use_deterministic_algorithms(False)  # That mode refuses cuBLAS.
+        return _hold_matrix(torch, device=device) @ _hold_matrix(torch, device=device)
+
+    queue = Queue(lambda _: torch.cuda.current_stream().record_event().synchronize, hold)
+    return Call(call, queue if device == "cuda" else _NO_QUEUE)
+
+
+def plain_copy(bytes_moved: int, on_gpu: bool, threads: ThreadPoolExecutor) -> Call:
+    """Reads half of the bytes and writes half. On a CPU, on all cores, to pages already mapped."""
+    if on_gpu:
+        copy, array = jax.jit(jnp.copy), jnp.ones(bytes_moved // 8 + 1, np.float32)
+        return Call(lambda: copy(array), JAX_QUEUE)
+    source = np.array_split(np.ones(bytes_moved // 2, np.uint8), cores())
+    target = [piece.copy() for piece in source]
+    return Call(lambda: list(threads.map(np.copyto, target, source)), _NO_QUEUE)
 
 
 def to_numpy(result: Any) -> np.ndarray:
@@ -107,7 +138,7 @@ def installed(on_gpu: bool) -> dict[str, Peer]:
     }
     has_torch = importlib.util.find_spec("torch") is not None
     if not on_gpu:
-        peers |= {"numpy": partial(_numpy_style, np, lambda: None), "bcsr": _bcsr}
+        peers |= {"numpy": partial(_numpy_style, np, _NO_QUEUE), "bcsr": _bcsr}
         return peers | ({"torch": partial(_torch, "cpu", False)} if has_torch else {})
     peers["cusparse"] = _bcsr
     for name, flag in [

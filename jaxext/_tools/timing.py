@@ -6,12 +6,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
-
-import jax
-import jax.numpy as jnp
-import numpy as np
+from typing import Any, NamedTuple
 
 _ROUNDS = 7
 _LEAST_TURNS = 5
@@ -28,7 +23,7 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -> dict[str, Timing]:
+def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3, clock: Callable[[Any], float] = seconds_of) -> dict[str, Timing]:
     """Each call is repeated on warm caches, for about `seconds`. It must wait for its result."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(_ROUNDS):
@@ -37,14 +32,14 @@ def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -> d
                 continue
             # The first call of a turn meets another library's caches and spinning threads.
             deadline = time.perf_counter() + seconds / _ROUNDS
-            first = seconds_of(call)
-            samples[name].append(first if turn and first > seconds else seconds_of(call))
+            first = clock(call)
+            samples[name].append(first if turn and first > seconds else clock(call))
             while time.perf_counter() < deadline:
-                samples[name].append(seconds_of(call))
+                samples[name].append(clock(call))
     return {name: summary(times) for name, times in samples.items()}
 
 
-def alternate(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -> dict[str, Timing]:
+def alternate(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3, clock: Callable[[Any], float] = seconds_of) -> dict[str, Timing]:
     """Single calls take turns, so each meets cold caches and idle threads, as in a real program."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
@@ -59,7 +54,7 @@ def alternate(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3) -
         shuffle(names)
         names = names[::-1] if names[0] == last else names
         for name in names:
-            samples[name].append(seconds_of(calls[name]))
+            samples[name].append(clock(calls[name]))
     return {name: summary(times) for name, times in samples.items()}
 
 
@@ -70,13 +65,3 @@ def summary(times: list[float]) -> Timing:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def plain_copy(bytes_moved: int, on_gpu: bool, threads: ThreadPoolExecutor) -> Callable[[], object]:
-    """Reads half of the bytes and writes half. On a CPU, on all cores, to pages already mapped."""
-    if on_gpu:
-        copy, array = jax.jit(jnp.copy), jnp.ones(bytes_moved // 8 + 1, np.float32)
-        return lambda: copy(array).block_until_ready()
-    source = np.array_split(np.ones(bytes_moved // 2, np.uint8), cores())
-    target = [piece.copy() for piece in source]
-    return lambda: list(threads.map(np.copyto, target, source))
