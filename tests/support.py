@@ -99,7 +99,7 @@ def assert_the_digest(monkeypatch, capsys):
     results = check._results
     monkeypatch.setattr(check, "_devices", lambda: jax.devices()[:1])
     monkeypatch.setattr(check, "_results", lambda *given: itertools.islice(results(*given), 2))
-    assert check.run(argparse.Namespace(every=1)) == 0
+    assert check.run(argparse.Namespace(every=1, resume=None)) == 0
     assert f"digest: {check.DIGEST}" in capsys.readouterr().out
 
 

@@ -129,7 +129,7 @@ def test_check_gives_the_digest_and_makes_every_call(monkeypatch, capsys):
 
 
 def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsys):
-    assert check.run(argparse.Namespace(every=200)) == 0
+    assert check.run(argparse.Namespace(every=200, resume=None)) == 0
     assert len(re.findall("kernels", capsys.readouterr().out)) >= 4
     expected = check_cases.Case.expected
 
@@ -139,5 +139,18 @@ def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsy
         return result
 
     monkeypatch.setattr(check_cases.Case, "expected", spoilt)
-    assert check.run(argparse.Namespace(every=1000)) == 1
+    assert check.run(argparse.Namespace(every=1000, resume=None)) == 1
     assert "MISMATCH" in capsys.readouterr().out
+
+
+def test_check_resumes_with_the_cases_that_have_not_passed(monkeypatch, capsys, tmp_path):
+    arguments = argparse.Namespace(every=250, resume=tmp_path / "passed")
+    assert check.run(arguments) == 0
+    first, *others = arguments.resume.read_text().splitlines()
+    arguments.resume.write_text("\n".join([*others, ""]))
+    printed, ran, results = capsys.readouterr().out, set(), check._results
+    monkeypatch.setattr(
+        check, "_results", lambda case, *rest: ran.add(repr(case)) or results(case, *rest)
+    )
+    assert check.run(arguments) == 0
+    assert others and ran == {first} and capsys.readouterr().out == printed

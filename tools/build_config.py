@@ -2,7 +2,7 @@
 
 JAXEXT_CUDA=0 builds for CPU only, and JAXEXT_CUDA=1 makes a missing nvcc an error.
 CUDA_HOME names a toolkit to use in place of the one from PyPI.
-JAXEXT_CUDA_ARCHS=80,90 narrows the list of cards.
+JAXEXT_CUDA_ARCHS=80,90, or =all, names the cards that get machine code.
 """
 
 import importlib.metadata
@@ -69,16 +69,33 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+def cards_in_sight() -> set[str]:
+    if not shutil.which("nvidia-smi"):
+        return set()
+    listed = run("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader").stdout
+    return set(listed.replace(".", "").split())
+
+
+def architectures(nvcc: Path) -> list[str]:
+    """The cards that get machine code. For any other, its driver compiles the PTX."""
+    chosen = os.environ.get("JAXEXT_CUDA_ARCHS")
+    if chosen and chosen != "all":
+        return chosen.split(",")
+    known = re.findall(r"sm_(\d+)", run(nvcc, "--list-gpu-code").stdout)
+    # Every driver that runs a toolkit x.0 also compiles its PTX. That is not so of x.1 and later.
+    any_driver_compiles = re.search(r"release \d+\.0\b", run(nvcc, "--version").stdout)
+    seen = [] if chosen else sorted(cards_in_sight().intersection(known))
+    if seen or (any_driver_compiles and not chosen):
+        return seen
+    return [arch for arch in ARCHITECTURES if arch in known]
+
+
 def architecture_flags(nvcc: Path) -> list[str]:
-    """Machine code for each card that this nvcc knows, and PTX for cards yet to come."""
-    if chosen := os.environ.get("JAXEXT_CUDA_ARCHS"):
-        archs = sorted(chosen.split(","), key=int)
-    else:
-        known = run(nvcc, "--list-gpu-code").stdout.split()
-        archs = [arch for arch in ARCHITECTURES if f"sm_{arch}" in known]
     # The kernels use nothing newer than the oldest card has, so one PTX serves them all.
-    codes = ",".join([*(f"sm_{arch}" for arch in archs), f"compute_{archs[0]}"])
-    return [f"--gpu-architecture=compute_{archs[0]}", f"--gpu-code={codes}"]
+    archs = architectures(nvcc)
+    ptx = f"compute_{min([*archs, ARCHITECTURES[0]], key=int)}"
+    codes = ",".join([*(f"sm_{arch}" for arch in archs), ptx])
+    return [f"--gpu-architecture={ptx}", f"--gpu-code={codes}"]
 
 
 def static_runtime(nvcc: Path) -> str:

@@ -52,7 +52,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install build auditwheel patchelf
       # CUDA 12's runtime works with every driver that jax[cuda12] or jax[cuda13] does.
-      - run: tools/cuda12 "$(command -v python)" -m build
+      - run: JAXEXT_CUDA_ARCHS=all tools/cuda12 "$(command -v python)" -m build
       - run: auditwheel repair --wheel-dir wheelhouse dist/*.whl
       - run: pip install wheelhouse/*.whl && python -P -m jaxext check
       - run: pip install sphinx && sphinx-build -W docs/reference build/reference

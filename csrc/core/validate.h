@@ -20,6 +20,18 @@ inline Status ValidateApart(const Extents& arrays, bool in_place) {
   return {};
 }
 
+inline Status Misaligned() {
+  return Invalid("an array is not aligned to the size of its elements");
+}
+
+inline Extent ResultExtent(const ScatterArgs& args) { return ExtentsOf(args).result; }
+
+template <class Visit>
+void ForInputs(const ScatterArgs& args, Visit visit) {
+  const Extents arrays = ExtentsOf(args);
+  visit(arrays.operand, true), visit(arrays.indices, false), visit(arrays.updates, false);
+}
+
 // For arguments that have a ResultExtent and a ForInputs.
 template <class Args>
 Status ValidateArrays(const Args& args) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "csrc/cuda/launcher.h"
+#include "csrc/cuda/any_op.h"
 
 namespace jaxext::cuda {
 
@@ -27,16 +27,16 @@ struct CellCombiner {
     return wide;
   }
 
-  static JAXEXT_HD Acc Identity() {
+  JAXEXT_HD Acc Identity() const {
     Acc identity;
     JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) identity.at[i] = Combiner::Identity();
+    for (int i = 0; i < kCount; ++i) identity.at[i] = combiner.Identity();
     return identity;
   }
 
-  static JAXEXT_HD void Add(Acc& sum, const Acc& term) {
+  JAXEXT_HD void Add(Acc& sum, const Acc& term) const {
     JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) sum.at[i] = Combiner::Combine(sum.at[i], term.at[i]);
+    for (int i = 0; i < kCount; ++i) sum.at[i] = combiner.Combine(sum.at[i], term.at[i]);
   }
 };
 

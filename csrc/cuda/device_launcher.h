@@ -131,20 +131,36 @@ JAXEXT_HD T LoadIf(bool wanted, const T* from, int64_t index, T otherwise = {}) 
   return wanted ? Load(from + index) : otherwise;
 }
 
-// Integer atomics whose outcome does not depend on the order of the threads.
-JAXEXT_HD uint32_t AtomicMax(uint32_t* cell, uint32_t value) {
-  return JAXEXT_ON_DEVICE(atomicMax(cell, value));
+// CUDA's name for an unsigned integer of that size.
+template <class Bits>
+using Native = std::conditional_t<sizeof(Bits) == 4, unsigned, unsigned long long>;
+
+// Integer atomics. Each gives what the cell held.
+#define JAXEXT_ATOMIC(name, call)                                                                  \
+  template <class Bits>                                                                            \
+  JAXEXT_HD Bits name([[maybe_unused]] Bits* given, [[maybe_unused]] std::decay_t<Bits> operand) { \
+    [[maybe_unused]] auto* cell = reinterpret_cast<Native<Bits>*>(given);                          \
+    [[maybe_unused]] const Native<Bits> value = operand;                                           \
+    return JAXEXT_ON_DEVICE(call);                                                                 \
+  }
+JAXEXT_ATOMIC(AtomicAdd, atomicAdd(cell, value))
+JAXEXT_ATOMIC(AtomicMax, atomicMax(cell, value))
+JAXEXT_ATOMIC(AtomicClaim, atomicCAS(cell, Native<Bits>{0}, value))
+JAXEXT_ATOMIC(SharedAdd, atomicAdd(cell, value))
+JAXEXT_ATOMIC(SharedMax, atomicMax(cell, value))
+JAXEXT_ATOMIC(SharedClaim, atomicCAS(cell, Native<Bits>{0}, value))
+JAXEXT_ATOMIC(SharedOr, atomicOr(cell, value))
+JAXEXT_ATOMIC(SharedExchange, atomicExch(cell, value))
+
+template <class Bits>
+JAXEXT_HD Bits AtomicExtreme(Bits* cell, Bits value, bool is_signed, bool is_least) {
+  auto in = [&](auto own) -> Bits {
+    [[maybe_unused]] auto* typed = reinterpret_cast<decltype(own)*>(cell);
+    return JAXEXT_ON_DEVICE(is_least ? atomicMin(typed, own) : atomicMax(typed, own));
+  };
+  return is_signed ? in(std::make_signed_t<Native<Bits>>(value)) : in(Native<Bits>{value});
 }
-JAXEXT_HD uint32_t AtomicClaim(uint32_t* cell, uint32_t value) {
-  return JAXEXT_ON_DEVICE(atomicCAS(cell, 0u, value));
-}
-JAXEXT_HD uint32_t SharedAdd(uint32_t* cell, uint32_t value) {
-  return JAXEXT_ON_DEVICE(atomicAdd(cell, value));
-}
-JAXEXT_HD uint32_t SharedOr(uint32_t* cell, uint32_t value) {
-  return JAXEXT_ON_DEVICE(atomicOr(cell, value));
-}
-JAXEXT_HD uint32_t SharedMax(uint32_t* cell, uint32_t value) { return AtomicMax(cell, value); }
+
 JAXEXT_HD int CountBits(uint32_t bits) { return JAXEXT_ON_DEVICE(__popc(bits)); }
 JAXEXT_HD int LowestBit(uint32_t bits) { return JAXEXT_ON_DEVICE(__ffs(bits) - 1); }
 
@@ -152,7 +168,8 @@ JAXEXT_HD int LowestBit(uint32_t bits) { return JAXEXT_ON_DEVICE(__ffs(bits) - 1
 // reach a round number.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads, CeilDiv(384, Kernel::kThreads))
-    KernelEntry(const __grid_constant__ Kernel kernel, int64_t blocks) {
+    KernelEntry(const __grid_constant__ Kernel kernel, int64_t blocks, const uint32_t* wanted) {
+  if (wanted && !Load(wanted)) return;
   using Shared = typename Kernel::Shared;
   __shared__ Shared shared;
   for (int64_t index = blockIdx.x; index < blocks; index += gridDim.x) {
@@ -160,28 +177,36 @@ __global__ void __launch_bounds__(Kernel::kThreads, CeilDiv(384, Kernel::kThread
   }
 }
 
-// Every kernel that some code launches, for LoadKernels. It is filled as the library loads.
-inline std::vector<const void*>& AllKernels() {
-  static std::vector<const void*> kernels;
+// Every kernel that some code launches, for LoadFamilies. It is filled as the library loads.
+struct Listed {
+  const void* entry;
+  unsigned calls;
+};
+inline std::vector<Listed>& AllKernels() {
+  static std::vector<Listed> kernels;
   return kernels;
 }
-template <class Kernel>
-inline const void* const kListed =
-    AllKernels().emplace_back(reinterpret_cast<const void*>(&KernelEntry<Kernel>));
+template <class Kernel, unsigned kCalls>
+inline const Listed kListed =
+    AllKernels().emplace_back(Listed{reinterpret_cast<const void*>(&KernelEntry<Kernel>), kCalls});
+
+constexpr unsigned kCallsOfThisFile = CallsThatUse(__BASE_FILE__);
 
 // The error, with its cure where one is known.
 Status Explain(cudaError_t error);
 
-class Stream : public FirstFailure {
+class Stream : public StreamState {
  public:
   explicit Stream(CUstream_st* stream) : stream_(stream) {}
 
-  template <class Kernel>
+  template <class Kernel, unsigned kCalls = kCallsOfThisFile>
   void Launch(Kernel kernel, int64_t blocks) {
     if (blocks == 0 || !status().ok()) return;
-    void* arguments[] = {&kernel, &blocks};
-    Check(cudaLaunchKernel(kListed<Kernel>, dim3(static_cast<unsigned>(Min(blocks, kMaxGrid))),
-                           dim3(Kernel::kThreads), arguments, 0, stream_));
+    // One that is seldom wanted has few blocks, so that it ends soon.
+    const unsigned grid = Min<int64_t>(blocks, wanted_ ? 1024 : kMaxGrid);
+    void* arguments[] = {&kernel, &blocks, &wanted_};
+    Check(cudaLaunchKernel(kListed<Kernel, kCalls>.entry, dim3(grid), dim3(Kernel::kThreads),
+                           arguments, 0, stream_));
   }
 
   // Copies `from`, or writes zeros if it is null.

@@ -12,11 +12,8 @@ struct IndexView {
 
   // As BinOf: -1 or n for a dropped index.
   JAXEXT_HD int64_t Bin(int64_t batch, int64_t position) const {
-    const int64_t at = batch * m + position;
-    const bool wide = indices.dtype == DType::kInt64 || indices.dtype == DType::kUint64;
-    if (indices.dtype == DType::kUint64) return BinOf(Read<uint64_t>(at), n, indices);
-    const int64_t index = wide ? Read<int64_t>(at) : Narrow(at);
-    return BinOf(index, n, indices);
+    auto bin = [&](auto* data) { return BinOf(Load(data + batch * m + position), n, indices); };
+    return WithIndexType(indices, bin);
   }
 
   // Every dropped index gives n.
@@ -51,20 +48,8 @@ struct IndexView {
   }
 
   JAXEXT_HD bool IsNegative(int64_t batch, int64_t position) const {
-    const int64_t at = batch * m + position;
-    if (!IsSignedIndex(indices.dtype)) return false;
-    return (indices.dtype == DType::kInt64 ? Read<int64_t>(at) : Narrow(at)) < 0;
-  }
-
- private:
-  template <class Index>
-  JAXEXT_HD Index Read(int64_t at) const {
-    return Load(static_cast<const Index*>(indices.data) + at);
-  }
-
-  JAXEXT_HD int64_t Narrow(int64_t at) const {
-    const uint32_t bits = Read<uint32_t>(at);
-    return indices.dtype == DType::kInt32 ? int64_t{static_cast<int32_t>(bits)} : int64_t{bits};
+    auto read = [&](auto* data) -> int64_t { return Load(data + batch * m + position); };
+    return IsSignedIndex(indices.dtype) && WithIndexType(indices, read) < 0;
   }
 };
 

@@ -3,7 +3,7 @@
 // A kernel is a struct of arguments with `kThreads`, a `Shared` type and `Execute(block, shared)`,
 // which is a sequence of `block.Phase([&](int thread) {...})`, each followed by a barrier. Threads
 // keep state between phases in `Private<T>`, and reach global memory only through Load, Store and
-// AtomicMax. Code between phases runs on every thread, and may read but not write shared memory.
+// atomics. Code between phases runs on every thread, and may read but not write shared memory.
 //
 // `block.Warps([&](Warp warp) {...})` is a phase in which the 32 lanes of each warp cooperate. Its
 // code must take the same course on all of them. What differs goes in `warp.Lanes([&](int lane)
@@ -16,6 +16,7 @@
 #pragma once
 
 #include "csrc/core/combine.h"
+#include "csrc/cuda/family.h"
 #include "jaxext/cuda.h"
 
 namespace jaxext::cuda {
@@ -25,12 +26,18 @@ inline constexpr int kWarp = 32;
 struct NoShared {};
 
 // What both kinds of Stream share. After the first failure a stream enqueues nothing.
-class FirstFailure {
+class StreamState {
  public:
   void Fail(Status failure) {
     if (status_.ok()) status_ = failure;
   }
   Status status() const { return status_; }
+
+  // The kernels that are launched from now on do nothing if, by their turn, `*wanted` is 0.
+  void OnlyIf(const uint32_t* wanted) { wanted_ = wanted; }
+
+ protected:
+  const uint32_t* wanted_ = nullptr;
 
  private:
   Status status_;

@@ -17,7 +17,10 @@ JAXEXT_HD void MultiplyComplex(const T* a, const T* b, T* product) {
 template <class T, int kCount>
 JAXEXT_HD void Scale(Vector<T, kCount>& cell, const void* factors, int64_t index, bool is_complex) {
   const T* parts = static_cast<const T*>(factors) + (index << is_complex);
-  const T factor[] = {Load(parts), LoadIf(is_complex, parts, 1)};
+  const bool at_once = is_complex && reinterpret_cast<uintptr_t>(factors) % (2 * sizeof(T)) == 0;
+  const auto pair = LoadIf(at_once, reinterpret_cast<const Vector<T, 2>*>(factors), index);
+  const T factor[] = {LoadIf(!at_once, parts, 0, pair.at[0]),
+                      LoadIf(!at_once && is_complex, parts, 1, pair.at[1])};
   if (kCount > 1 && is_complex) {
     JAXEXT_UNROLL
     for (int i = 0; i + 1 < kCount; i += 2) MultiplyComplex(factor, cell.at + i, cell.at + i);

@@ -1,8 +1,8 @@
+#include <map>
 #include <mutex>
-#include <set>
 
 #include "csrc/cuda/each.h"
-#include "csrc/cuda/probe.h"
+#include "csrc/cuda/internal.h"
 
 namespace jaxext::cuda {
 namespace {
@@ -19,23 +19,26 @@ Status LaunchNothing(CUstream_st* native_stream) {
   return stream.status();
 }
 
+Status LoadKernels() { return LoadFamilies(kEveryCall); }
+
 #ifdef JAXEXT_HOST_LAUNCHER
-Status LoadKernels() { return {}; }
+Status LoadFamilies(unsigned) { return {}; }
 #else
 // CUDA loads a kernel when it is first launched, or asked about.
-Status LoadKernels() {
+Status LoadFamilies(unsigned calls) {
   static std::mutex mutex;
-  static std::set<int> loaded_devices;
+  static std::map<int, unsigned> loaded_on_device;
   int device = 0;
   if (cudaError_t error = cudaGetDevice(&device)) return Explain(error);
-  if (const std::lock_guard lock(mutex); loaded_devices.count(device)) return {};
+  if (const std::lock_guard lock(mutex); !(calls & ~loaded_on_device[device])) return {};
   // Without the lock, as loading may wait for work that another device has yet to join.
-  for (const void* kernel : AllKernels()) {
+  for (const Listed& kernel : AllKernels()) {
+    if (!(kernel.calls & calls)) continue;
     cudaFuncAttributes attributes;
-    if (cudaError_t error = cudaFuncGetAttributes(&attributes, kernel)) return Explain(error);
+    if (cudaError_t error = cudaFuncGetAttributes(&attributes, kernel.entry)) return Explain(error);
   }
   const std::lock_guard lock(mutex);
-  loaded_devices.insert(device);
+  loaded_on_device[device] |= calls;
   return {};
 }
 

@@ -2,6 +2,8 @@
 // They are tuned with tools/gpu-model, and have not been timed on a GPU.
 #pragma once
 
+#include <algorithm>
+
 #include "csrc/core/bin.h"
 #include "csrc/core/workspace_bytes.h"
 #include "csrc/cuda/launcher.h"
@@ -50,6 +52,7 @@ enum class ScatterPath {
   kNoTerms,   // The result is the operand.
   kDistinct,  // No two indices can meet, so each writes its own bin.
   kClaims,    // The updates claim their bins in a hash table.
+  kAtomics,   // No order can change the bits.
   // The rest order the indices, and then differ in how threads find the first level's runs.
   kRunsBySlot,      // A thread for each place in the order.
   kRunsByBin,       // Threads for each bin.
@@ -70,6 +73,8 @@ struct ScatterChoice {
   OrderPath order = OrderPath::kNone;
   int64_t even_runs = 1;  // The runs that each bin would have if the indices were evenly spread.
   int group = 0;          // If staged, a block's rows of outer.
+  bool carries = false;   // The sort moves the terms themselves, and not their positions.
+  int bucket_bits = 0;    // If not 0, the sort gets only what buckets of 2^bits bins leave.
 };
 
 // With this many updates for each bin, work may be spent on every bin.
@@ -128,11 +133,32 @@ inline ScatterChoice ChooseRuns(const Shape& shape, bool has_offsets, bool is_na
           even_runs};
 }
 
+inline constexpr int kBucketSize = 4096, kMostBuckets = 2048;  // As shared memory allows.
+
+// Buckets pay for sums of reals that are too many for launches to be the cost, into about as many
+// bins. On average a bucket is at most half full, and there are enough to occupy a card.
+inline int ChooseBucketBits(const ScatterArgs& args) {
+  const auto [batch, outer, n, m, inner] = args.shape;
+  const bool is_dense = !HasFewBins(args.shape) && n <= 4 * m && outer == 1 && inner < 1 << 16;
+  if (args.op != Op::kAdd || args.dtype < DType::kFloat32 || !is_dense || m < 1 << 17) return 0;
+  int bits = 12;
+  while (m << bits > n * kBucketSize / 2 || batch * (n >> bits) < kEnoughBlocks) --bits;
+  return CeilDiv(n, 1 << bits) <= kMostBuckets ? bits : 0;
+}
+
+// A card has atomics for 32 and 64 bits.
+inline bool SuitsAtomics(Op op, DType dtype) {
+  const bool is_exact =
+      op == Op::kMin || op == Op::kMax || (op == Op::kAdd && dtype < DType::kFloat16);
+  return is_exact && !IsComplex(dtype) && ElementBytes(dtype) >= 4;
+}
+
 inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bool is_narrow) {
   const Shape& shape = args.shape;
   const Indices& indices = args.indices;
   if (Rows(shape) * shape.inner == 0 || shape.n == 0 || shape.m == 0)
     return {ScatterPath::kNoTerms};
+  if (SuitsAtomics(args.op, args.dtype)) return {ScatterPath::kAtomics};
   if (NeedsNoOrder(args.op, indices, plan.bins)) {
     const bool wraps = indices.wrap_negative && IsSignedIndex(indices.dtype);
     return {StayUnique(indices) && !wraps ? ScatterPath::kDistinct : ScatterPath::kClaims};
@@ -141,15 +167,41 @@ inline ScatterChoice ChooseScatter(const ScatterArgs& args, const Plan& plan, bo
   choice.order = plan.bins           ? OrderPath::kPlanned
                  : CanMerge(indices) ? OrderPath::kMerged
                                      : ChooseSort(shape.m);
+  if (choice.order == OrderPath::kSorted) {
+    choice.bucket_bits = ChooseBucketBits(args);
+    choice.carries = shape.outer == 1 && shape.inner == 1 && ElementBytes(args.dtype) == 4;
+  }
   // Staging must not leave too many of a block's threads idle.
   constexpr int64_t kLeastBusyThreads = 64, kMostRows = 32;
   const int64_t most = Min(Min(kStagedThreads / shape.n, shape.outer), kMostRows);
   const int64_t least = CeilDiv(kLeastBusyThreads, shape.n);
-  if (HasFewBins(shape) && is_narrow && least <= most) {
+  if (HasFewBins(shape) && is_narrow && least <= most && !choice.carries) {
     choice.path = ScatterPath::kRunsStaged;
     choice.group = Min(most, Max(least, Rows(shape) * choice.even_runs / kEnoughBlocks));
   }
   return choice;
+}
+
+// How weighted windows are read.
+enum class ReadPath { kGeneral, kNearest, kLinear, kLines, kLinesOfPairs };
+
+inline ReadPath ChooseReadPath(const ReadWindowsArgs& args) {
+  const Windows& w = args.windows;
+  const int64_t cell_bytes = w.channels * ElementBytes(args.dtype), part = PartBytes(args.dtype);
+  const auto [least, most] = std::minmax_element(w.size, w.size + w.rank);
+  const int64_t cells = Geometry(w).cells,
+                reals = Max(cells, w.points) * w.batch * cell_bytes / part;
+  const auto& derivatives = w.coordinates.derivatives;
+  if (part < 4 || w.part.lows || w.rank > 3 || !*least || !cells || !reals || reals > INT32_MAX)
+    return ReadPath::kGeneral;
+  if (*least == *most && *most <= 2 && !(derivatives[0] | derivatives[1] | derivatives[2]))
+    return *most == 1 ? ReadPath::kNearest : ReadPath::kLinear;
+  // With a sector in each cell, a thread for each real wastes nothing.
+  const bool in_pairs = WidestAccess(args.grid, args.result, cell_bytes) >= 2 * part;
+  if (w.rank == 1 || cell_bytes >= kSectorBytes || *most * cell_bytes > (part << (7 + in_pairs)) ||
+      *most > 2 * w.size[w.rank - 1])
+    return ReadPath::kGeneral;
+  return in_pairs ? ReadPath::kLinesOfPairs : ReadPath::kLines;
 }
 
 // As many of `sampled_dot`'s results as a warp has lanes, unless that leaves too few warps.

@@ -5,17 +5,25 @@
 
 namespace jaxext::cuda {
 
-inline Status ValidateScratch(const Plan& plan, const Extent& workspace, int64_t needed) {
+// `slots` is the size of a plan's arrays.
+template <class Args>
+Status ValidateScratch(const Args& args, const Extent& workspace, int64_t needed,
+                       const Plan& plan = {}, int64_t slots = 0) {
   if (!plan.bins != !plan.positions) return Invalid("a plan needs both bins and positions");
-  if (!workspace.data || WidestAccess(workspace.data) < 16) {
+  if (!workspace.data || WidestAccess(workspace.data) < 16)
     return Invalid("the workspace is null or not aligned to 16 bytes");
-  }
   if (workspace.bytes < needed) return Invalid("the workspace is smaller than WorkspaceBytes");
-  return {};
+  const Extent used{workspace.data, needed};
+  bool overlaps = OverlapsArrays(used, args);
+  for (const Extent array : {Extent{plan.bins, 4 * slots}, Extent{plan.positions, 4 * slots}}) {
+    if (array.Overlaps(ResultExtent(args))) return Invalid("the result overlaps the plan");
+    overlaps |= used.Overlaps(array);
+  }
+  return overlaps ? Invalid("the workspace overlaps another array") : Status{};
 }
 
 // Hands out aligned pieces of the caller's scratch memory, with a gap after each in which the
-// address sanitizer catches an overrun.
+// address sanitizer catches an overrun. A copy hands out the same pieces again.
 class Workspace {
  public:
   Workspace(void* data, int64_t bytes, Stream& stream)
@@ -24,8 +32,6 @@ class Workspace {
     MarkAddressable(data_, bytes_, false);
   }
   ~Workspace() { MarkAddressable(data_, bytes_, true); }
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
 
   // If too little is left it returns null and fails the stream, which then launches nothing more.
   template <class T>

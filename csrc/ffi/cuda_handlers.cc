@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "csrc/core/window.h"
-#include "csrc/cuda/first_positions.h"
-#include "csrc/cuda/probe.h"
+#include "csrc/cuda/family.h"
+#include "csrc/cuda/internal.h"
 #include "csrc/ffi/arrays_of_call.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
@@ -153,8 +153,14 @@ ffi::Error FirstPositions(StreamArg stream, ffi::BufferR2<ffi::U32> bins,
   return Conclude(status, bins.element_count() > 0, stream);
 }
 
+// XLA runs this on each device before any part of the program, collectives too.
+template <unsigned kCall>
 ffi::Error Initialize(ffi::RemainingArgs, ffi::RemainingRets, ffi::Dictionary) {
-  return AsError(cuda::LoadKernels());
+  return AsError(cuda::LoadFamilies(kCall));
+}
+
+auto BindInitialize() {
+  return ffi::Ffi::Bind<ffi::ExecutionStage::kInitialize>().RemainingArgs().RemainingRets().Attrs();
 }
 
 auto BindOneArray() { return ffi::Ffi::Bind().Ctx<StreamContext>().Arg<ffi::AnyBuffer>(); }
@@ -176,6 +182,8 @@ auto BindWithWorkspace() {
 }  // namespace
 
 #define JAXEXT_HANDLER(name, binding)                                                    \
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCudaInitialize##name, Initialize<cuda::k##name>,   \
+                                BindInitialize(), {ffi::Traits::kCmdBufferCompatible});  \
   extern "C" XLA_FFI_Error* JaxextCuda##name(XLA_FFI_CallFrame* frame) {                 \
     XLA_FFI_DEFINE_HANDLER(handler, name, binding, {ffi::Traits::kCmdBufferCompatible}); \
     NoteArrays(*frame);                                                                  \
@@ -183,12 +191,6 @@ auto BindWithWorkspace() {
   }
 
 #pragma GCC visibility push(default)
-// Every call has this. XLA runs it on each device before any part of the program, collectives too.
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    JaxextCudaInitialize, Initialize,
-    ffi::Ffi::Bind<ffi::ExecutionStage::kInitialize>().RemainingArgs().RemainingRets().Attrs(),
-    {ffi::Traits::kCmdBufferCompatible});
-
 JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
 JAXEXT_HANDLER(Scatter, BindWithWorkspace());
 JAXEXT_HANDLER(

@@ -6,6 +6,7 @@
 #include <memory>
 #include <type_traits>
 #include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "csrc/core/subnormals.h"
@@ -47,7 +48,7 @@ struct PerLane {
 
 struct Warp {
   int index;
-  FirstFailure* stream;
+  StreamState* stream;
 
   template <class Work>
   void Lanes(Work work) const {
@@ -78,7 +79,7 @@ struct Warp {
 struct Block {
   int64_t index;
   const std::vector<int64_t>* threads;  // Shuffled; each phase starts from a random place in it.
-  FirstFailure* stream;
+  StreamState* stream;
 
   template <class Work>
   void Phase(Work work) const {
@@ -130,25 +131,33 @@ void Store(T* to, const T& value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-inline void SharedAdd(uint32_t* cell, uint32_t value) { *cell += value; }
-inline void SharedOr(uint32_t* cell, uint32_t value) { *cell |= value; }
-inline void SharedMax(uint32_t* cell, uint32_t value) { *cell = Max(*cell, value); }
 inline int CountBits(uint32_t bits) { return __builtin_popcount(bits); }
 inline int LowestBit(uint32_t bits) { return __builtin_ctz(bits); }
 
-inline void AtomicMax(uint32_t* cell, uint32_t value) {
+#define JAXEXT_ATOMIC(name, is_global, next)        \
+  template <class Bits>                             \
+  Bits name(Bits* cell, std::decay_t<Bits> value) { \
+    if (is_global) Observe(cell, Access::kAtomic);  \
+    return std::exchange(*cell, next);              \
+  }
+JAXEXT_ATOMIC(AtomicAdd, true, *cell + value)
+JAXEXT_ATOMIC(AtomicMax, true, Max(*cell, value))
+JAXEXT_ATOMIC(AtomicClaim, true, *cell ? *cell : value)
+JAXEXT_ATOMIC(SharedAdd, false, *cell + value)
+JAXEXT_ATOMIC(SharedMax, false, Max(*cell, value))
+JAXEXT_ATOMIC(SharedClaim, false, *cell ? *cell : value)
+JAXEXT_ATOMIC(SharedOr, false, *cell | value)
+JAXEXT_ATOMIC(SharedExchange, false, value)
+
+template <class Bits>
+Bits AtomicExtreme(Bits* cell, Bits value, bool is_signed, bool is_least) {
+  using Signed = std::make_signed_t<Bits>;
   Observe(cell, Access::kAtomic);
-  SharedMax(cell, value);
+  const bool is_less = is_signed ? Signed(value) < Signed(*cell) : value < *cell;
+  return std::exchange(*cell, is_less == is_least ? value : *cell);
 }
 
-inline uint32_t AtomicClaim(uint32_t* cell, uint32_t value) {
-  Observe(cell, Access::kAtomic);
-  const uint32_t holder = *cell;
-  if (holder == 0) *cell = value;
-  return holder;
-}
-
-class Stream : public FirstFailure {
+class Stream : public StreamState {
  public:
   explicit Stream(CUstream_st*) {}
 
@@ -158,6 +167,7 @@ class Stream : public FirstFailure {
     static_assert(Kernel::kThreads <= kMostThreads && std::is_trivially_copyable_v<Kernel>);
     if (blocks == 0 || !status().ok()) return;
     if (observer) observer->OnLaunch(typeid(Kernel), blocks);
+    if (wanted_ && !*wanted_) return;
     const auto shared = std::make_unique<Shared>();
     const std::vector<int64_t> threads = Shuffled(Kernel::kThreads);
     for (int64_t index : Shuffled(blocks)) {

@@ -60,6 +60,7 @@ const char* Kept(const std::string& message) {
 
 thread_local const char* last_fault = "";
 thread_local int current_device = 0;
+thread_local int late_loads = 0;
 
 }  // namespace
 
@@ -81,6 +82,9 @@ JAXEXT_EXPORT int JaxextPtxUnloaded() {
   });
 }
 
+// How many of this thread's launches found their kernel not yet loaded.
+JAXEXT_EXPORT int JaxextPtxLateLoads() { return late_loads; }
+
 void __cudaRegisterFunction(void**, const void* function, char*, const char* name, ...) {
   Entries()[function].name = name;
 }
@@ -88,6 +92,7 @@ void __cudaRegisterFunction(void**, const void* function, char*, const char* nam
 Error cudaLaunchKernel(const void* function, Dimensions grid, Dimensions block, void** arguments,
                        size_t dynamic_shared_bytes, void*) {
   Entry& entry = Entries().at(function);
+  late_loads += !(entry.devices >> current_device & 1);
   try {
     std::call_once(entry.parsed, [&] { entry.kernel = Parse(TextOf(entry.name)); });
     if (!IsLegal(entry.kernel, grid, block, dynamic_shared_bytes)) return kInvalidConfiguration;

@@ -69,7 +69,7 @@ def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:
         return jax.ffi.pycapsule(getattr(library, "JaxextCuda" + name.title().replace("_", "")))
 
     for call in _CALLS:
-        stages = {"initialize": handler("initialize"), "execute": handler(call)}
+        stages = {"initialize": handler(f"initialize_{call}"), "execute": handler(call)}
         for name in _targets("cuda", call):
             jax.ffi.register_ffi_target(name, stages, platform=platform)
     return library

@@ -67,7 +67,9 @@ class Site:
         def fitted(x: jax.Array) -> jax.Array:
             return clamped_to_int32(x, operand.shape)
 
-        aval = indices.aval.update(dtype=jax.eval_shape(fitted, indices.aval).dtype, weak_type=False)
+        aval = indices.aval.update(
+            dtype=jax.eval_shape(fitted, indices.aval).dtype, weak_type=False
+        )
         indices = Typed(apply(self.ctx.replace(avals_out=[aval]), fitted, [indices]), aval)
         values, avals = zip(operand, indices, *updates, strict=True)
         return dataclasses.replace(self, ctx=self.ctx.replace(avals_in=avals), values=values)

@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import hashlib
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Protocol
 
 import jax
@@ -46,6 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=1,
         metavar="K",
         help="run only every K-th case, for a quick look",
+    )
+    parser.add_argument(
+        "--resume", type=Path, metavar="FILE", help="list cases there as they pass, and skip those"
     )
 
 
@@ -94,7 +99,7 @@ def _check(devices: list[jax.Device], case: _Case, number: int) -> tuple[bytes, 
     # Seven shares no factor with the lengths of the lists of operations and dtypes.
     found = {each: _check_on(case, inputs, expected, each, number % 7 == 0) for each in devices}
     problems = [f"MISMATCH on {each}: {case}: {why}" for each, (_, why) in found.items() if why]
-    return found[devices[0]][0], problems
+    return found[devices[0]][0] if devices else expected, problems
 
 
 def every_case() -> tuple[set[_Case], list[_Case]]:
@@ -104,13 +109,18 @@ def every_case() -> tuple[set[_Case], list[_Case]]:
     return set(digested), [*digested, *variant_cases(), *rerouted_cases()]
 
 
-def _outcomes(devices: list[jax.Device], cases: list[_Case]) -> Iterator[tuple[bytes, list[str]]]:
+def _outcomes(
+    devices: list[jax.Device], cases: list[_Case], passed: set[str]
+) -> Iterator[tuple[bytes, list[str]]]:
+    def outcome(pair: tuple[int, _Case]) -> tuple[bytes, list[str]]:
+        return _check([] if repr(pair[1]) in passed else devices, pair[1], pair[0])
+
     # Most of the time goes on compiling, which threads can share.
     with ThreadPoolExecutor(cores()) as threads:
         kinds = itertools.groupby(enumerate(cases), lambda pair: isinstance(pair[1], ReroutedCase))
         for is_rerouted, numbered in kinds:
             with enabled() if is_rerouted else contextlib.nullcontext():
-                yield from threads.map(lambda pair: _check(devices, pair[1], pair[0]), numbered)
+                yield from threads.map(outcome, numbered)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -123,10 +133,15 @@ def run(arguments: argparse.Namespace) -> int:
     for device in devices:
         print(f"{device}: {backends.backend(device)}")
     digest, failures = hashlib.sha256(), 0
-    outcomes = zip(cases, _outcomes(devices, cases), strict=True)
+    record = arguments.resume or Path(os.devnull)
+    passed = set(record.read_text().splitlines()) if record.exists() else set()
+    outcomes = zip(cases, _outcomes(devices, cases, passed), strict=True)
     for number, (case, (bits, problems)) in enumerate(outcomes, 1):
         digest.update(bits if case in digested else b"")
         failures += bool(problems)
+        if not problems and repr(case) not in passed:
+            with record.open("a") as file:
+                file.write(f"{case!r}\n")
         if problems or number % 25 == 0:
             print("\n".join(problems) or f"[{number}/{len(cases)}] {case}", flush=True)
     found = digest.hexdigest()[:16]

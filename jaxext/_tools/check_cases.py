@@ -53,6 +53,9 @@ _WIDTHS = {
     "no outer, rows of one": ((1, 1, 40, 3000, 1), "skewed"),
     "no outer, rows of four": ((1, 1, 40, 3000, 4), "skewed"),
     "no outer, rows of eight": ((1, 1, 40, 3000, 8), "skewed"),
+    "light buckets": ((1, 1, 99999, 131072, 1), "even"),
+    "light buckets, rows of four": ((1, 1, 20000, 131072, 4), "even"),
+    "heavy buckets": ((1, 1, 99999, 131072, 1), "skewed"),
 }
 _LAYOUTS = _PATHS | _WIDTHS
 

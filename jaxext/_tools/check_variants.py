@@ -4,13 +4,14 @@ These are compared with NumPy like the rest, but left out of the digest. So a ne
 change it, and one digest means the same bits in different releases.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from jaxext._tools.check_cases import Case
 from jaxext._tools.check_operators import operator_cases
 from jaxext._tools.check_products import ProductCase
-from jaxext._tools.check_splines import spline_cases
+from jaxext._tools.check_splines import SplineCase, spline_cases
 from jaxext._tools.check_windows import WindowCase
 
 
@@ -21,6 +22,9 @@ def variant_cases() -> Iterator[Any]:
         ("eight", "float16 bfloat16"),
     ]:
         yield from (Case(f"no outer, rows of {path}", "add", dtype) for dtype in dtypes.split())
+    yield from (Case("light buckets", "add", dtype) for dtype in ("float32", "float64"))
+    yield Case("light buckets, rows of four", "vjp", "float32")
+    yield from (Case("heavy buckets", "add", dtype) for dtype in ("complex64", "complex128"))
     for width, dtypes in [
         (2, "complex64 float32"),
         (3, "complex64 float64 float32 float16 bfloat16"),
@@ -34,3 +38,5 @@ def variant_cases() -> Iterator[Any]:
         for operation in ("patches", "add_patches", "interpolate", "spread"):
             yield WindowCase(operation, "float32", 3 + (mode == "mirror"), mode)
     yield from spline_cases()
+    for dtype, order, rank in itertools.product(("float32", "float64"), (0, 1, 3), (1, 2, 3)):
+        yield SplineCase("map_coordinates", dtype, order, "constant", rank, rank - 1 or 3)

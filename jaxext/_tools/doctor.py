@@ -22,7 +22,7 @@ _OR_CUDA_12 = ", or rebuild jaxext with CUDA_HOME set to a CUDA 12 toolkit"
 
 
 class CudaReport(ctypes.Structure):
-    """As in csrc/cuda/probe.h."""
+    """As in csrc/cuda/internal.h."""
 
     _fields_ = (
         ("runtime_version", ctypes.c_int),

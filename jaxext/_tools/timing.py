@@ -23,7 +23,11 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3, clock: Callable[[Any], float] = seconds_of) -> dict[str, Timing]:
+def repeat(
+    calls: Mapping[str, Callable[[], object]],
+    seconds: float = 0.3,
+    clock: Callable[[Any], float] = seconds_of,
+) -> dict[str, Timing]:
     """Each call is repeated on warm caches, for about `seconds`. It must wait for its result."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(_ROUNDS):
@@ -39,7 +43,11 @@ def repeat(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3, cloc
     return {name: summary(times) for name, times in samples.items()}
 
 
-def alternate(calls: Mapping[str, Callable[[], object]], seconds: float = 0.3, clock: Callable[[Any], float] = seconds_of) -> dict[str, Timing]:
+def alternate(
+    calls: Mapping[str, Callable[[], object]],
+    seconds: float = 0.3,
+    clock: Callable[[Any], float] = seconds_of,
+) -> dict[str, Timing]:
     """Single calls take turns, so each meets cold caches and idle threads, as in a real program."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():

@@ -105,6 +105,7 @@ cc_test(
     copts = COPTS,
     deps = [
         ":support",
+        "//csrc:cuda_headers",
         "//csrc:ptx_runner",
     ],
 )

@@ -239,4 +239,22 @@ std::vector<Case> BoundaryCases(std::mt19937_64& random) {
   return cases;
 }
 
+std::vector<std::pair<Case, bool>> BucketCases(std::mt19937_64& random) {
+  std::vector<std::pair<Case, bool>> cases;
+  // The first indices go to `bins` adjacent bins, which have no others.
+  for (auto [count, bins] : {std::pair(0, 1), {63, 1}, {64, 1}, {4200, 200}, {70000, 3}}) {
+    Case c;
+    c.dtype = DType(int(DType::kFloat32) + cases.size() % 4);
+    c.shape = {1 + (count == 0), 1, 150001, 131100, count == 64 ? 3 : 1};
+    c.has_operand = count % 2 == 0, c.in_place = count == 4200;
+    c.rule = {nullptr, DType::kInt32};
+    c.Fill(random);
+    auto* index = reinterpret_cast<int32_t*>(c.indices.data());
+    for (int i = 0; i < c.shape.m; ++i) index[i] = i < count ? i % bins : bins + random() % 151000;
+    std::shuffle(index, index + c.shape.m, random);
+    cases.emplace_back(c, count >= 64);
+  }
+  return cases;
+}
+
 }  // namespace jaxext::test

@@ -40,4 +40,7 @@ Case RandomReduction(std::mt19937_64& random, int64_t elements);
 // Sums in which one bin has a size at each edge of a run or a level.
 std::vector<Case> BoundaryCases(std::mt19937_64& random);
 
+// Sums for a GPU's buckets, and whether any of those is heavy.
+std::vector<std::pair<Case, bool>> BucketCases(std::mt19937_64& random);
+
 }  // namespace jaxext::test

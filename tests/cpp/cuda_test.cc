@@ -227,6 +227,16 @@ void TestLongSorts(std::mt19937_64& random) {
   }
 }
 
+// Buckets take evenly spread indices. They leave a crowd, or a bin of two runs, to the sort.
+void TestBuckets(std::mt19937_64& random) {
+  for (const auto& [c, is_sorted] : BucketCases(random)) {
+    const RaceDetector detector;
+    CheckOnCuda(c, false);
+    Expect(detector.races == 0 && detector.Ran("SumBucket"), "buckets: " + c.Describe());
+    Expect(detector.Ran("PlaceTile") == is_sorted, "only heavy buckets are sorted");
+  }
+}
+
 }  // namespace
 }  // namespace jaxext::test
 
@@ -241,6 +251,7 @@ int main() {
   TestWorkspaceRunsOut();
   TestOverlapsOnCuda(random);
   TestLongSorts(random);
+  TestBuckets(random);
   TestReduceRefusals(RunReduce);
   TestProducts(random);
   TestOperators(random);

@@ -1,6 +1,7 @@
 // The PTX runner's own checks, and then nvcc's PTX against the reference.
 #include <cstring>
 
+#include "csrc/cuda/family.h"
 #include "csrc/ptx_runner/launch.h"
 #include "tests/cpp/cuda_calls.h"
 
@@ -95,13 +96,39 @@ void TestCorners() {
 }
 
 extern "C" int JaxextPtxUnloaded();
+extern "C" int JaxextPtxLateLoads();
 extern "C" int cudaSetDevice(int device);
 
 void TestLoading() {
   for (int device : {1, 0}) {
     cudaSetDevice(device);
     Expect(JaxextPtxUnloaded() > 100, "each device begins with no kernel loaded");
+    const int all = JaxextPtxUnloaded();
+    Expect(cuda::LoadFamilies(cuda::kGather).ok(), "a family loads");
+    Expect(all - JaxextPtxUnloaded() > 5 && all - JaxextPtxUnloaded() < 20, "and no other does");
     Expect(cuda::LoadKernels().ok() && JaxextPtxUnloaded() == 0, "LoadKernels loads them all");
+  }
+}
+
+// Each check has a device of its own, with only the families of its calls.
+void TestFamiliesAreWhole(std::mt19937_64& random) {
+  using namespace cuda;
+  const std::pair<unsigned, std::function<void()>> checks[] = {
+      {kGather | kScatter, [&] { CheckOnCuda(RandomCase(random, 3000), false); }},
+      {kReduce, [&] { CheckReductionOnCuda(RandomReduction(random, 3000)); }},
+      {kReadWindows | kAddWindows, [&] { CheckRandomWindows(random, 500, {kCudaWindows}); }},
+      {kSplineFilter, [&] { CheckRandomFilter(random, 500, {kCudaWindows}); }},
+      {kSparseMatmul | kBilinearForms, [&] { CheckRandomOperator(random, 3000, kCudaOperators); }},
+      {kSparseMatmul | kSampledDot, [&] { CheckOnCuda(RandomProduct(random, 3000), false); }}};
+  int device = 2;
+  for (const auto& [calls, check] : checks) {
+    cudaSetDevice(device++);
+    for (int i = 0, before = JaxextPtxLateLoads(); i < 99 && JaxextPtxLateLoads() == before; ++i)
+      check();
+    const int late = JaxextPtxLateLoads();
+    Expect(LoadFamilies(calls).ok() && late > 0, "a launch ahead of loading is seen");
+    for (int i = 0; i < 30; ++i) check();
+    Expect(JaxextPtxLateLoads() == late, "family " + std::to_string(calls) + " is whole");
   }
 }
 
@@ -114,7 +141,9 @@ int main() {
   TestFaults();
   TestCorners();
   TestLoading();
+  TestFamiliesAreWhole(random);
   CheckCrowdedWindows(random, {kCudaWindows});
+  for (const auto& each : BucketCases(random)) CheckOnCuda(each.first, false);
   for (const Case& c : BoundaryCases(random)) CheckOnCuda(c, false);
   for (long i = Setting("JAXEXT_FUZZ_CASES", 600); i > 0; --i) {
     CheckOnCuda(RandomCase(random, i % 4 ? 5000 : 60000), i % 5 == 0);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cstring>
+#include <set>
 #include <unordered_map>
 
 #include "csrc/host_launcher/observer.h"
@@ -15,12 +18,21 @@ class RaceDetector : public cuda::Observer {
 
   int64_t races = 0, launches = 0, threads_run = 0, bytes_initialised = 0;
 
-  void OnLaunch(const std::type_info&, int64_t) override {
+  // Whether a kernel with that in its name had any thread run.
+  bool Ran(const char* part) const {
+    return std::any_of(ran_.begin(), ran_.end(),
+                       [&](auto name) { return std::strstr(name, part); });
+  }
+
+  void OnLaunch(const std::type_info& kernel, int64_t) override {
+    launched_ = kernel.name();
     ++launches;
     bytes_.clear();
   }
   void OnInitialise(int64_t bytes) override { bytes_initialised += bytes; }
-  void OnPhase(int64_t block) override { now_ = {block, now_.phase + 1, 0}; }
+  void OnPhase(int64_t block) override {
+    now_ = {block, now_.phase + 1, 0}, ran_.insert(launched_);
+  }
   void OnThread(int thread) override {
     now_.thread = thread;
     ++threads_run;
@@ -59,6 +71,8 @@ class RaceDetector : public cuda::Observer {
     return then.block != now_.block || (then.phase == now_.phase && then.thread != now_.thread);
   }
 
+  const char* launched_ = "";
+  std::set<const char*> ran_;
   Moment now_{};
   std::unordered_map<uintptr_t, History> bytes_;
 };

@@ -25,7 +25,8 @@ def kernels():
 
 
 def test_every_card_from_sm_75_to_sm_120_has_machine_code(kernels):
-    wanted = os.environ.get("JAXEXT_CUDA_ARCHS", ",".join(ARCHITECTURES)).split(",")
+    chosen = os.environ["JAXEXT_CUDA_ARCHS"]
+    wanted = ARCHITECTURES if chosen == "all" else chosen.split(",")
     compiled = set(re.findall(r"Compiling entry function '(\w+)' for 'sm_(\d+)'", read(".log")))
     assert compiled == {(name, arch) for name in kernels for arch in wanted}
 
@@ -46,7 +47,7 @@ def test_no_kernel_spills_or_uses_local_memory(kernels):
 def test_atomics_are_on_integers_only(kernels):
     atomics = re.findall(r"\b(?:atom|red)\.[\w.:]+", "".join(kernels.values()))
     assert atomics and all(
-        re.search(r"\.(add\.u32|max\.u32|or\.b32|cas\.b32)$", each) for each in atomics
+        re.search(r"\.(add|min|max|or|cas|exch)\.[bsu](32|64)$", each) for each in atomics
     )
     # A compare-and-swap could hide a sum of floats.
     assert all(

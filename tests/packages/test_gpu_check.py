@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tarfile
 
 from conftest import CUDA, MIDDLE
 
@@ -43,3 +44,7 @@ def test_rehearsal(environment, snapshot, build_settings):
     assert text.count(": passed") == 4 and "Out of time" in text
     assert check("--seconds", "3000") == dict.fromkeys(rest, "passed")
     assert check() == {}
+    assert {file.name for file in report.iterdir()} == {"report.md", "bench.json", "logs.tar.gz"}
+    with tarfile.open(report / "logs.tar.gz") as logs:
+        assert {f"./{stage}.log" for stage in first + rest} < set(logs.getnames())
+        assert logs.extractfile("./checked.txt").read().count(b"\n") > 3

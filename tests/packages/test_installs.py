@@ -19,7 +19,7 @@ def test_that_wheel_on_another_python_with_the_oldest_jax(with_jax):
 
 
 def test_the_readmes_install_without_nvcc_is_for_cpu_and_says_so(snapshot, build_settings):
-    settings = {**build_settings, "JAXEXT_CUDA": "0", "PIP_VERBOSE": "1"}
+    settings = {**build_settings, "JAXEXT_CUDA": "0"}
     printed = run("bash", "-euc", README_INSTALL, cwd=snapshot, **settings)
     assert "building for CPU only" in printed and "-cp311-cp311-" in printed
     assert "back end: " in printed and "800 symmetries" in printed

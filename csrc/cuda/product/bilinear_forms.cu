@@ -81,7 +81,8 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
       const int64_t entry = first + i * kThreads + thread;
       const bool exists = entry >= begin && entry < shape.m && rows[i] < shape.rows;
       const uint32_t col = LoadIf<uint32_t>(exists, args.cols, batch * shape.m + entry, shape.cols);
-      const int64_t code = batch * args.codes.count + codes(batch * shape.m + entry, exists);
+      const int64_t code =
+          batch * args.codes.count + codes(batch * shape.m + Min(entry, shape.m - 1));
       const Element a = LoadIf(exists, static_cast<const Element*>(args.a),
                                (batch * shape.rows + rows[i]) * columns + column);
       terms[i] = LoadIf(col < shape.cols, static_cast<const Element*>(args.b),
@@ -148,16 +149,14 @@ int64_t BilinearFormsWorkspaceBytes(const BilinearFormsArgs& args) {
 Status LaunchBilinearForms(const BilinearFormsArgs& args, void* workspace_data,
                            int64_t workspace_bytes, CUstream_st* native_stream) {
   if (Status status = Validate(args); !status.ok()) return status;
-  const Extent scratch{workspace_data, BilinearFormsWorkspaceBytes(args)};
-  if (Status status = ValidateScratch({}, {workspace_data, workspace_bytes}, scratch.bytes);
+  const int64_t needed = BilinearFormsWorkspaceBytes(args);
+  if (Status status = ValidateScratch(args, {workspace_data, workspace_bytes}, needed);
       !status.ok())
     return status;
-  if (OverlapsArrays(scratch, args)) return Invalid("the workspace overlaps another array");
   const DType dtype = args.dtype;
   if (WidestAccess(args.a, args.b, args.result) < ElementBytes(dtype) ||
-      WidestAccess(args.codes.values) < PartBytes(dtype)) {
-    return Invalid("an array is not aligned to the size of its elements");
-  }
+      WidestAccess(args.codes.values) < PartBytes(dtype))
+    return Misaligned();
   Stream stream(native_stream);
   const ReduceArgs total = SumOfStretches(args, workspace_data);
   if (total.outer == 0 || total.m == 0 || args.shape.cols == 0) {
@@ -171,7 +170,7 @@ Status LaunchBilinearForms(const BilinearFormsArgs& args, void* workspace_data,
   launch(args, workspace_data, stream);
   if (!stream.status().ok()) return stream.status();
   const int64_t used = CeilDiv(total.outer * total.m * ElementBytes(dtype), 32) * 32;
-  return LaunchReduce(total, static_cast<char*>(workspace_data) + used, scratch.bytes - used,
+  return LaunchReduce(total, static_cast<char*>(workspace_data) + used, needed - used,
                       native_stream);
 }
 

@@ -42,9 +42,7 @@ struct CodeView {
   explicit CodeView(const Codes& codes)
       : data(codes.data), bytes(codes.bytes), last(codes.count - 1) {}
 
-  // If it is not `wanted`, this reads entry 0, as a short load cannot be left out without a branch.
-  JAXEXT_HD uint32_t operator()(int64_t entry, bool wanted) const {
-    entry = wanted ? entry : 0;
+  JAXEXT_HD uint32_t operator()(int64_t entry) const {
     const uint32_t code = bytes == 1   ? Load(static_cast<const uint8_t*>(data) + entry)
                           : bytes == 2 ? Load(static_cast<const uint16_t*>(data) + entry)
                                        : Load(static_cast<const uint32_t*>(data) + entry);

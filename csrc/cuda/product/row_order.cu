@@ -2,7 +2,7 @@
 // it is no term and so takes no place in a run.
 #include "csrc/cuda/each.h"
 #include "csrc/cuda/product/entry_view.h"
-#include "csrc/cuda/product/row_order.h"
+#include "csrc/cuda/scatter/order.h"
 
 namespace jaxext::cuda {
 namespace {

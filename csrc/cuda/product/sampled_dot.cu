@@ -139,9 +139,8 @@ Status LaunchSampledDot(const SampledDotArgs& args, CUstream_st* native_stream) 
   if (Status status = Validate(args); !status.ok()) return status;
   const DType dtype = args.dtype;
   if (WidestAccess(args.a, args.b) < ElementBytes(dtype) ||
-      WidestAccess(args.result) < (args.real_part ? PartBytes(dtype) : ElementBytes(dtype))) {
-    return Invalid("an array is not aligned to the size of its elements");
-  }
+      WidestAccess(args.result) < (args.real_part ? PartBytes(dtype) : ElementBytes(dtype)))
+    return Misaligned();
   Stream stream(native_stream);
   if (args.shape.width == 0) {
     stream.Initialise(args.result, nullptr, ResultExtent(args).bytes);

@@ -1,7 +1,6 @@
 // `sparse_matmul` is a scatter whose terms are products. One thread sums one run of one cell, so a
 // long row is shared out like any other, and adjacent threads read adjacent cells of a row of x.
 #include "csrc/cuda/product/entry_view.h"
-#include "csrc/cuda/product/row_order.h"
 #include "csrc/cuda/scatter/sum_in_order.h"
 
 namespace jaxext::cuda {
@@ -70,8 +69,8 @@ struct Products {
                             bool wanted) const {
     const int64_t first = batch * m;
     if constexpr (kWeighting == Weighting::kCoded) {
-      const int64_t code = batch * (codes.last + 1) + codes(first + entry, wanted);
-      return Load(weights + code * heads + head);
+      const int64_t code = batch * (codes.last + 1) + codes(first + entry);
+      return LoadIf(wanted, weights, code * heads + head);
     }
     const uint32_t own = Min<uint32_t>(
         LoadIf<uint32_t>(wanted && weight_positions, weight_positions, first + entry, entry),
@@ -156,21 +155,12 @@ void SumProducts(const Cells& cells, const SparseMatmulArgs& args, Rest&... rest
 Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Extent& workspace) {
   if (Status status = Validate(args); !status.ok()) return status;
   const int64_t needed = SparseMatmulWorkspaceBytes(args, plan);
-  if (Status status = ValidateScratch(plan, workspace, needed); !status.ok()) return status;
   const Addend& addend = args.addend;
   if (WidestAccess(args.x, addend.y, args.result) < ElementBytes(args.dtype) ||
       WidestAccess(args.weights) < StoredWeightBytes(args) ||
-      WidestAccess(addend.alpha, addend.beta, args.codes.values) < PartBytes(args.dtype)) {
-    return Invalid("an array is not aligned to the size of its elements");
-  }
-  const Extent used{workspace.data, needed}, result = ResultExtent(args);
-  bool overlaps = OverlapsArrays(used, args);
-  for (const uint32_t* array : {plan.bins, plan.positions}) {
-    const Extent extent{array, args.shape.batch * args.shape.m * 4};
-    if (result.Overlaps(extent)) return Invalid("the result overlaps the plan");
-    overlaps |= used.Overlaps(extent);
-  }
-  return overlaps ? Invalid("the workspace overlaps another array") : Status{};
+      WidestAccess(addend.alpha, addend.beta, args.codes.values) < PartBytes(args.dtype))
+    return Misaligned();
+  return ValidateScratch(args, workspace, needed, plan, args.shape.batch * args.shape.m);
 }
 
 }  // namespace

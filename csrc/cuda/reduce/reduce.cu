@@ -28,8 +28,8 @@ struct ReduceRuns {
     const int64_t step = kInterleaves ? runs : 1;
     const int64_t first = kInterleaves ? run : Max<int64_t>(run * kRun - zeros, 0);
     const int64_t end = kInterleaves ? count : Min(run * kRun + kRun - zeros, count);
-    Acc sum = run == 0 && zeros ? Acc{} : Cells::Identity();
-    Level<Cells>::AddTerms(sum, CeilDiv(end - first, step), [&](int k, bool wanted) {
+    Acc sum = run == 0 && zeros ? Acc{} : cells.Identity();
+    AddTerms<sizeof(Acc)>(cells, sum, CeilDiv(end - first, step), [&](int k, bool wanted) {
       const int64_t i = first + k * step;
       return LoadIf(wanted && in, in, (row * count + i) * cells.columns + column,
                     source.Term(cells, row, i, column, wanted && !in));
@@ -49,17 +49,13 @@ int64_t ReduceWorkspaceBytes(const ReduceArgs& args) {
 Status LaunchReduce(const ReduceArgs& args, void* workspace_data, int64_t workspace_bytes,
                     CUstream_st* native_stream) {
   if (Status status = Validate(args); !status.ok()) return status;
-  const Extent scratch{workspace_data, ReduceWorkspaceBytes(args)};
-  if (Status status = ValidateScratch({}, {workspace_data, workspace_bytes}, scratch.bytes);
-      !status.ok()) {
+  const int64_t needed = ReduceWorkspaceBytes(args);
+  if (Status status = ValidateScratch(args, {workspace_data, workspace_bytes}, needed);
+      !status.ok())
     return status;
-  }
-  if (OverlapsArrays(scratch, args)) return Invalid("the workspace overlaps another array");
-  if (WidestAccess(args.values, args.result) < ElementBytes(args.dtype)) {
-    return Invalid("an array is not aligned to the size of its elements");
-  }
+  if (WidestAccess(args.values, args.result) < ElementBytes(args.dtype)) return Misaligned();
   Stream stream(native_stream);
-  Workspace workspace(workspace_data, scratch.bytes, stream);
+  Workspace workspace(workspace_data, needed, stream);
   const ScatterArgs scatter = AsScatter(args);
   auto launch = [&](auto combiner) {
     using Narrowest = Cells<decltype(combiner), 1>;

@@ -43,7 +43,7 @@ inline int WidestCell(const ScatterArgs& args) {
 template <class Combiner, class Visit>
 void WithCells(Combiner combiner, const ScatterArgs& args, int widest, Visit visit) {
   constexpr int kBytes = sizeof(typename Combiner::Value);
-  if constexpr (kBytes < 16 && (kIsRealSum<Combiner> || (kBytes >= 4 && !Combiner::kOrdered))) {
+  if constexpr (kIsRealSum<Combiner>) {
     if (widest == 16) return visit(Cells<Combiner, 16 / kBytes>(combiner, args));
   }
   if constexpr (std::is_same_v<Combiner, Sum<float>>) {
@@ -54,8 +54,8 @@ void WithCells(Combiner combiner, const ScatterArgs& args, int widest, Visit vis
 
 template <class Visit>
 void WithCellsOf(const ScatterArgs& args, Visit visit) {
-  WithCombiner(args.op, args.dtype,
-               [&](auto combiner) { WithCells(combiner, args, WidestCell(args), visit); });
+  WithKernelCombiner(args.op, args.dtype,
+                     [&](auto combiner) { WithCells(combiner, args, WidestCell(args), visit); });
 }
 
 inline void InitialiseResult(const ScatterArgs& args, Stream& stream) {

@@ -1,55 +1,66 @@
 // Scatter without ordering, where no bin takes more than two updates: set, which takes the last,
 // and unique indices, of which i and i - n can still meet. The updates claim their bins in a hash
-// table, which records each bin's first and last position. The last then writes the bin.
+// table, which records each bin's last position, or the sum of its two. The last then writes it.
 #include "csrc/cuda/each.h"
-#include "csrc/cuda/first_positions.h"
 #include "csrc/cuda/index_view.h"
+#include "csrc/cuda/internal.h"
+#include "csrc/cuda/scatter/gathered_atomics.h"
 #include "csrc/cuda/scatter/paths.h"
 #include "csrc/cuda/scatter/term_source.h"
 
 namespace jaxext::cuda {
 namespace {
 
-// Zero means unclaimed in every field, and a larger number wins.
-struct Claim {
-  uint32_t bin_plus_one, last_plus_one, first_inverted;
-};
+// What a bin's mark is: the largest of its positions' marks, or for a pair their sum.
+enum class Mark { kLast, kFirst, kPair };
 
+// Zero means unclaimed in both arrays.
 struct Claims {
   IndexView indices;
-  Claim* table;       // (batch, capacity), or null if no two indices can meet.
-  uint32_t* entries;  // (batch, m): where in the table each index's bin is.
   int64_t capacity;
-};
+  Mark mark;
+  uint32_t* marks = nullptr;    // (batch, capacity), or null if no two indices can meet.
+  uint32_t* holders = nullptr;  // Each entry's bin, plus one. Null if each bin has its own entry.
 
-struct MakeClaim {
-  Claims claims;
-
-  JAXEXT_HD void operator()(int64_t item) const {
-    int64_t batch = item;
-    const int64_t position = Peel(batch, claims.indices.m);
-    const int64_t bin = claims.indices.Key(batch, position);
-    if (bin == claims.indices.n) return;
-    Claim* table = claims.table + batch * claims.capacity;
-    int64_t entry = bin;
-    if (claims.capacity < claims.indices.n) {
-      entry = uint64_t{static_cast<uint32_t>(bin) * 2654435761u} * claims.capacity >> 32;
-      for (;; entry = entry + 1 < claims.capacity ? entry + 1 : 0) {
-        const uint32_t holder = AtomicClaim(&table[entry].bin_plus_one, bin + 1);
-        if (holder == 0 || holder == bin + 1) break;
-      }
+  // `holder_of(cell)` gives what that entry holds.
+  template <class HolderOf>
+  JAXEXT_HD uint32_t* MarkOf(int64_t batch, uint32_t bin, HolderOf holder_of) const {
+    int64_t entry = holders ? uint64_t{bin * 2654435761u} * capacity >> 32 : bin;
+    for (; holders; entry = entry + 1 < capacity ? entry + 1 : 0) {
+      const uint32_t holder = holder_of(holders + batch * capacity + entry);
+      if (holder == 0 || holder == bin + 1) break;
     }
-    AtomicMax(&table[entry].last_plus_one, position + 1);
-    AtomicMax(&table[entry].first_inverted, ~position);
-    Store<uint32_t>(claims.entries + item, entry);
+    return marks + batch * capacity + entry;
+  }
+
+  JAXEXT_HD uint32_t Find(int64_t batch, uint32_t bin) const {
+    return Load(MarkOf(batch, bin, [](uint32_t* cell) { return Load(cell); }));
+  }
+
+  template <class CellOf>
+  JAXEXT_HD void Gather(int64_t batch, CellOf cell_of) const {
+    const uint32_t position = Peel(batch, indices.m), bin = indices.Key(batch, position);
+    if (bin == indices.n) return;
+    uint32_t* cell = cell_of(batch * indices.n + bin + 1);
+    const uint32_t own = mark == Mark::kFirst ? ~position : position + 1;
+    mark == Mark::kPair ? SharedAdd(cell, own) : SharedMax(cell, own);
+  }
+
+  JAXEXT_HD void Apply(uint64_t key, uint32_t value) const {
+    int64_t batch = key - 1;
+    const uint32_t bin = Peel(batch, indices.n);
+    uint32_t* cell = MarkOf(batch, bin, [&](uint32_t* each) { return AtomicClaim(each, bin + 1); });
+    mark == Mark::kPair ? AtomicAdd(cell, value) : AtomicMax(cell, value);
   }
 };
 
 void ClaimBins(Claims& claims, int64_t batches, Workspace& workspace, Stream& stream) {
-  claims.table = workspace.Take<Claim>(batches * claims.capacity);
-  claims.entries = workspace.Take<uint32_t>(batches * claims.indices.m);
-  stream.Initialise(claims.table, nullptr, batches * claims.capacity * sizeof(Claim));
-  LaunchEach(stream, batches * claims.indices.m, MakeClaim{claims});
+  const int64_t entries = batches * claims.capacity,
+                arrays = 1 + (claims.capacity < claims.indices.n);
+  claims.marks = workspace.Take<uint32_t>(arrays * entries);
+  if (claims.marks && arrays == 2) claims.holders = claims.marks + entries;
+  stream.Initialise(claims.marks, nullptr, arrays * entries * sizeof(uint32_t));
+  LaunchAtomics<uint32_t>(stream, batches * claims.indices.m, batches * claims.indices.n, claims);
 }
 
 struct WriteFirstPosition {
@@ -58,9 +69,8 @@ struct WriteFirstPosition {
 
   JAXEXT_HD void operator()(int64_t item) const {
     int64_t batch = item;
-    Peel(batch, claims.indices.m);
-    const Claim* claim = claims.table + batch * claims.capacity + Load(claims.entries + item);
-    Store<uint32_t>(firsts + item, ~Load(&claim->first_inverted));
+    const int64_t position = Peel(batch, claims.indices.m);
+    Store<uint32_t>(firsts + item, ~claims.Find(batch, claims.indices.Key(batch, position)));
   }
 };
 
@@ -76,16 +86,12 @@ struct WriteClaimed {
     Peel(batch, cells.outer);
     const int64_t bin = claims.indices.Key(batch, position);
     if (bin == cells.n) return;
-    int64_t first = position;
-    if (claims.table) {
-      const Claim* claim = claims.table + batch * claims.capacity +
-                           Load(claims.entries + batch * cells.m + position);
-      if (Load(&claim->last_plus_one) != position + 1) return;
-      if (!kSet) first = ~Load(&claim->first_inverted);
-    }
-    auto sum = kSet ? Cells::Identity() : cells.Operand(row, bin, column);
-    if (first != position) Cells::Add(sum, source.Term(cells, row, first, column, true));
-    Cells::Add(sum, source.Term(cells, row, position, column, true));
+    // The mark of the other position in this bin, or 0. A false hint can make it anything.
+    const uint32_t other = claims.marks ? claims.Find(batch, bin) - (position + 1) : 0;
+    if (other > (kSet ? 0 : position)) return;
+    auto sum = kSet ? cells.Identity() : cells.Operand(row, bin, column);
+    if (!kSet && other) cells.Add(sum, source.Term(cells, row, other - 1, column, true));
+    cells.Add(sum, source.Term(cells, row, position, column, true));
     cells.StoreResult(row, bin, column, sum);
   }
 };
@@ -101,7 +107,9 @@ void Write(const Cells& cells, const ScatterArgs& args, const Claims& claims, St
 void ScatterByClaims(const ScatterArgs& args, const ScatterChoice& choice, Workspace& workspace,
                      Stream& stream) {
   const Shape& shape = args.shape;
-  Claims claims{{args.indices, shape.n, shape.m}, nullptr, nullptr, Min(shape.n, 2 * shape.m)};
+  Claims claims{{args.indices, shape.n, shape.m},
+                Min(shape.n, 2 * shape.m),
+                KeepsLast(args.op) ? Mark::kLast : Mark::kPair};
   InitialiseResult(args, stream);
   if (choice.path == ScatterPath::kClaims) ClaimBins(claims, shape.batch, workspace, stream);
   if (KeepsLast(args.op)) {
@@ -120,7 +128,7 @@ Status LaunchFirstPositions(const uint32_t* bins, int64_t batch, int64_t m, uint
   Workspace workspace(workspace_data, workspace_bytes, stream);
   // Clipping drops nothing, so every position makes a claim.
   const Indices indices{bins, DType::kUint32, false, OutOfRange::kClip};
-  Claims claims{{indices, kMaxBins, m}, nullptr, nullptr, 2 * m};
+  Claims claims{{indices, kMaxBins, m}, 2 * m, Mark::kFirst};
   ClaimBins(claims, batch, workspace, stream);
   LaunchEach(stream, batch * m, WriteFirstPosition{claims, firsts});
   return stream.status();

@@ -11,10 +11,17 @@ namespace {
 using Quad = Vector<uint32_t, 4>;  // The counts of four digits.
 using Keys = Vector<uint32_t, kMostSortRounds>;
 
+struct SortTile {
+  int64_t batch;
+  int number, among;
+  uint32_t first;
+  int size;
+};
+
 // Each warp of a tile has a stretch of it, from which its lanes take a key in each round.
 struct Pass {
   IndexView keys;                      // The indices, or the bins that the last pass wrote.
-  const uint32_t* in_positions;        // Null in the first pass.
+  const uint32_t* in_positions;        // In the first pass, null or the payload.
   uint32_t *out_bins, *out_positions;  // The bins are not written if this is null.
   uint32_t* offsets;                   // Written if not null.
   // (batch, tiles, quads): each tile's counts, or once scanned, the sums up to and including it.
@@ -22,22 +29,43 @@ struct Pass {
   bool scanned;
   int tiles, rounds, shift, digits, quads;
   uint32_t digit_mask;
+  const uint32_t* sizes;
+  Ranges kept;
 
   JAXEXT_HD int Digit(uint32_t key) const { return key >> shift & digit_mask; }
 
-  JAXEXT_HD int64_t FirstOf(int64_t tile, int thread) const {
-    return (tile * kSortThreads + thread / kWarp * kWarp) * rounds + thread % kWarp;
+  JAXEXT_HD uint32_t SizeOf(int64_t batch) const {
+    return LoadIf<uint32_t>(sizes, sizes, batch, keys.m);
+  }
+  // Those that have keys, and at least one.
+  JAXEXT_HD int TilesFor(uint32_t size) const {
+    return sizes ? (Max(size, 1u) - 1) / (kSortThreads * rounds) + 1 : tiles;
+  }
+  JAXEXT_HD SortTile TileOf(int64_t batch) const {
+    const int number = Peel(batch, tiles);
+    const uint32_t size = SizeOf(batch), first = number * kSortThreads * rounds;
+    return {batch, number, TilesFor(size), first, Min<int>(size - first, kSortThreads * rounds)};
+  }
+
+  // Of the thread's keys, in its tile.
+  JAXEXT_HD int FirstOf(int thread) const {
+    return thread / kWarp * kWarp * rounds + thread % kWarp;
   }
   // In how many rounds the thread has a key.
-  JAXEXT_HD int CountOf(int64_t tile, int thread) const {
-    return Min<int64_t>((keys.m - FirstOf(tile, thread) + kWarp - 1) >> 5, rounds);
+  JAXEXT_HD int CountOf(const SortTile& tile, int thread) const {
+    return Min((tile.size - FirstOf(thread) + kWarp - 1) >> 5, rounds);
   }
-  JAXEXT_HD void LoadKeys(int64_t batch, int64_t tile, int thread, Keys& into) const {
-    keys.Keys(batch, FirstOf(tile, thread), kWarp, CountOf(tile, thread), into.at);
+  JAXEXT_HD void LoadKeys(const SortTile& tile, int thread, Keys& into) const {
+    keys.Keys(tile.batch, tile.first + FirstOf(thread), kWarp, CountOf(tile, thread), into.at);
+    if (!kept.is_among) return;
+    const uint32_t* is_among = kept.is_among + tile.batch * kept.count;
+    JAXEXT_UNROLL
+    for (uint32_t& key : into.at)
+      key = LoadIf(key < keys.n, is_among, key >> kept.bits) ? key : keys.n;
   }
 
   template <class Visit>
-  JAXEXT_HD void ForKeys(int64_t tile, int thread, Visit visit) const {
+  JAXEXT_HD void ForKeys(const SortTile& tile, int thread, Visit visit) const {
     const int count = CountOf(tile, thread);
     JAXEXT_UNROLL
     for (int k = 0; k < kMostSortRounds; ++k) {
@@ -66,18 +94,18 @@ struct CountTile {
 
   template <class Block>
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
-    int64_t batch = block.index;
-    const int64_t tile = Peel(batch, pass.tiles);
+    const SortTile tile = pass.TileOf(block.index);
+    if (tile.number >= tile.among) return;
     block.Phase([&](int thread) {
       for (int d = thread; d < 4 * pass.quads; d += kThreads) shared.counts[d] = 0;
     });
     block.Phase([&](int thread) {
       Keys keys;
-      pass.LoadKeys(batch, tile, thread, keys);
+      pass.LoadKeys(tile, thread, keys);
       auto count = [&](uint32_t key, uint32_t times) {
         SharedAdd(shared.counts + pass.Digit(key), times);
       };
-      // Most of a window's keys are dropped, and their atomics would take turns.
+      // Most keys may be dropped, and their atomics would take turns.
       const uint32_t n = pass.keys.n;
       uint32_t dropped = 0;
       pass.ForKeys(tile, thread,
@@ -86,7 +114,7 @@ struct CountTile {
     });
     block.Phase([&](int thread) {
       for (int q = thread; q < pass.quads; q += kThreads) {
-        Store(pass.counts + pass.CountsAt(batch, tile, q),
+        Store(pass.counts + pass.CountsAt(tile.batch, tile.number, q),
               reinterpret_cast<const Quad*>(shared.counts)[q]);
       }
     });
@@ -106,12 +134,12 @@ struct ScanCounts {
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
     int64_t batch = block.index;
     const int first_quad = Peel(batch, CeilDiv(pass.quads, kQuads)) * kQuads;
-    const int length = CeilDiv(pass.tiles, kStretches);
+    const int tiles = pass.TilesFor(pass.SizeOf(batch)), length = CeilDiv(tiles, kStretches);
     auto for_counts = [&](int thread, auto use) {
       const int quad = first_quad + thread % kQuads, begin = thread / kQuads * length;
       auto at = [&](int i) { return pass.CountsAt(batch, begin + i, quad); };
       InBatches<8>(
-          quad < pass.quads ? Min(length, pass.tiles - begin) : 0,
+          quad < pass.quads ? Min(length, tiles - begin) : 0,
           [&](int i, bool wanted) { return LoadIf(wanted, pass.counts, at(i)); },
           [&](int i, const Quad& counts) { use(pass.counts + at(i), counts); });
     };
@@ -165,11 +193,12 @@ struct PlaceTile {
 
   template <class Block>
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
-    int64_t batch = block.index;
-    const int64_t tile = Peel(batch, pass.tiles), m = pass.keys.m;
+    const SortTile tile = pass.TileOf(block.index);
+    if (tile.number >= tile.among) return;
+    const int64_t in_batch = tile.batch * pass.keys.m;
     Private<Keys> keys, places;
     block.Phase([&](int thread) {
-      pass.LoadKeys(batch, tile, thread, keys[thread]);
+      pass.LoadKeys(tile, thread, keys[thread]);
       for (int d = thread; d < 4 * pass.quads; d += kThreads) {
         shared.counts.total[d] = shared.moved[d] = 0;
         JAXEXT_UNROLL
@@ -178,12 +207,11 @@ struct PlaceTile {
     });
     block.Warps([&](Warp warp) {
       if (pass.tiles > 1) {
-        warp.Lanes(
-            [&](int lane) { AddOtherTiles(shared, batch, tile, warp.index * kWarp + lane); });
+        warp.Lanes([&](int lane) { AddOtherTiles(shared, tile, warp.index * kWarp + lane); });
       }
       RankInWarp(warp, shared.counts.of_warps[warp.index], tile, keys, places);
     });
-    FindStarts(block, shared, batch, tile);
+    FindStarts(block, shared, tile);
     block.Phase([&](int thread) {
       pass.ForKeys(tile, thread, [&](int k) {
         places[thread].at[k] +=
@@ -191,13 +219,13 @@ struct PlaceTile {
       });
     });
     block.Phase([&](int thread) {
-      const int64_t first = pass.FirstOf(tile, thread);
+      const uint32_t first = tile.first + pass.FirstOf(thread);
       const int count = pass.in_positions ? pass.CountOf(tile, thread) : 0;
       Keys positions;
       JAXEXT_UNROLL
       for (int k = 0; k < kMostSortRounds; ++k) {
         const uint32_t own = first + k * kWarp;
-        positions.at[k] = LoadIf(k < count, pass.in_positions, batch * m + first + k * kWarp, own);
+        positions.at[k] = LoadIf(k < count, pass.in_positions, in_batch + first + k * kWarp, own);
       }
       pass.ForKeys(tile, thread, [&](int k) {
         shared.sorted.keys[places[thread].at[k]] = keys[thread].at[k];
@@ -205,31 +233,30 @@ struct PlaceTile {
       });
     });
     block.Phase([&](int thread) {
-      const int size = Min<int64_t>(kThreads * pass.rounds, m - pass.FirstOf(tile, 0));
-      for (int i = thread; i < size; i += kThreads) {
+      for (int i = thread; i < tile.size; i += kThreads) {
         const uint32_t key = shared.sorted.keys[i], slot = shared.moved[pass.Digit(key)] + i;
-        if (pass.out_bins) Store(pass.out_bins + batch * m + slot, key);
-        Store(pass.out_positions + batch * m + slot, shared.sorted.positions[i]);
+        if (pass.out_bins) Store(pass.out_bins + in_batch + slot, key);
+        Store(pass.out_positions + in_batch + slot, shared.sorted.positions[i]);
       }
     });
   }
 
   // If the counts are not scanned, several threads share each quad's tiles.
-  JAXEXT_HD void AddOtherTiles(Shared& shared, int64_t batch, int tile, int thread) const {
+  JAXEXT_HD void AddOtherTiles(Shared& shared, const SortTile& tile, int thread) const {
     const int sharers = pass.scanned ? 1 : Max(kThreads / pass.quads, 1);
     for (int item = thread; item < sharers * pass.quads; item += kThreads) {
       const int first = item / pass.quads, quad = item - first * pass.quads;
       auto load = [&](int of, bool wanted) {
-        return LoadIf(wanted, pass.counts, pass.CountsAt(batch, of, quad));
+        return LoadIf(wanted, pass.counts, pass.CountsAt(tile.batch, of, quad));
       };
-      Quad earlier = load(tile - 1, pass.scanned && tile),
-           total = load(pass.tiles - 1, pass.scanned);
+      Quad earlier = load(tile.number - 1, pass.scanned && tile.number),
+           total = load(tile.among - 1, pass.scanned);
       InBatches<10>(
-          pass.scanned ? 0 : (pass.tiles - first + sharers - 1) / sharers,
+          pass.scanned ? 0 : (tile.among - first + sharers - 1) / sharers,
           [&](int i, bool wanted) { return load(first + i * sharers, wanted); },
           [&](int i, const Quad& counts) {
             AddQuad(total, counts);
-            if (first + i * sharers < tile) earlier = total;
+            if (first + i * sharers < tile.number) earlier = total;
           });
       JAXEXT_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -240,13 +267,13 @@ struct PlaceTile {
   }
 
   // Counts the warp's digits, and gives each key the number of its equals that come before it.
-  JAXEXT_HD void RankInWarp(Warp warp, uint16_t* counts, int64_t tile, Private<Keys>& keys,
+  JAXEXT_HD void RankInWarp(Warp warp, uint16_t* counts, const SortTile& tile, Private<Keys>& keys,
                             Private<Keys>& ranks) const {
     const int first = warp.index * kWarp;
     JAXEXT_UNROLL
     for (int k = 0; k < kMostSortRounds; ++k) {
       if (k >= pass.CountOf(tile, first)) break;
-      // Lanes past the end have key 0. They come last, and so change no rank.
+      // Lanes past the end come last, and so change no rank.
       PerLane<uint32_t> digits;
       warp.Lanes([&](int lane) { digits[lane] = pass.Digit(keys[first + lane].at[k]); });
       const PerLane<uint32_t> peers = warp.Match(digits);
@@ -266,7 +293,7 @@ struct PlaceTile {
 
   // One scan finds each digit's first place in the tile, in the low word, and its first slot.
   template <class Block>
-  JAXEXT_HD void FindStarts(Block block, Shared& shared, int64_t batch, int64_t tile) const {
+  JAXEXT_HD void FindStarts(Block block, Shared& shared, const SortTile& tile) const {
     const int each = CeilDiv(pass.digits, kThreads);
     auto end = [&](int thread) { return Min((thread + 1) * each, pass.digits); };
     auto& counts = shared.counts;
@@ -287,7 +314,8 @@ struct PlaceTile {
           JAXEXT_NO_UNROLL
           for (int d = thread * each; d < end(thread); ++d) {
             if (pass.tiles == 1) slot = place;
-            if (pass.offsets && tile == 0) Store(pass.offsets + batch * pass.digits + d, slot);
+            if (pass.offsets && tile.number == 0)
+              Store(pass.offsets + tile.batch * pass.digits + d, slot);
             shared.moved[d] += slot - place;
             slot += counts.total[d];
             JAXEXT_UNROLL
@@ -303,13 +331,14 @@ struct PlaceTile {
 
 }  // namespace
 
-Order CountingSort(const Shape& shape, const Indices& indices, Workspace& workspace,
-                   Stream& stream) {
+Order CountingSort(const Shape& shape, const Indices& indices, Workspace& workspace, Stream& stream,
+                   const SortOptions& options) {
   const auto [passes, bits, most_digits, rounds] = ChooseDigits(shape);
   const int64_t slots = shape.batch * shape.m;
   Pass pass{};
   pass.keys = {indices, shape.n, shape.m};
   pass.rounds = rounds;
+  pass.sizes = options.sizes;
   pass.tiles = CeilDiv(shape.m, rounds * kSortThreads);
   pass.digit_mask = (1u << bits) - 1;
   const int64_t blocks = shape.batch * pass.tiles;
@@ -318,13 +347,18 @@ Order CountingSort(const Shape& shape, const Indices& indices, Workspace& worksp
     pass.offsets = workspace.Take<uint32_t>(shape.batch * (shape.n + 1));
   }
   uint32_t *bins[2] = {}, *positions[2] = {};
-  for (int i = 0; i < Min(passes, 2); ++i) {
+  if (options.may_overwrite) {
+    bins[1] = static_cast<uint32_t*>(const_cast<void*>(indices.data));
+    positions[1] = const_cast<uint32_t*>(options.payload);
+  }
+  for (int i = 0; i < Min(passes, 2 - options.may_overwrite); ++i) {
     if (!pass.offsets) bins[i] = workspace.Take<uint32_t>(slots);
     positions[i] = workspace.Take<uint32_t>(slots);
   }
   for (int i = 0; i < passes; ++i) {
     if (i) pass.keys.indices = {pass.out_bins, DType::kUint32};
-    pass.in_positions = pass.out_positions;
+    pass.in_positions = i ? pass.out_positions : options.payload;
+    pass.kept = i ? Ranges{} : options.kept;
     pass.out_bins = bins[i % 2];
     pass.out_positions = positions[i % 2];
     pass.shift = i * bits;
@@ -337,7 +371,7 @@ Order CountingSort(const Shape& shape, const Indices& indices, Workspace& worksp
     }
     stream.Launch(PlaceTile{pass}, blocks);
   }
-  return {shape.n, shape.m, pass.out_positions, pass.out_bins, pass.offsets};
+  return {shape.n, shape.m, pass.out_positions, pass.out_bins, pass.offsets, options.sizes};
 }
 
 }  // namespace jaxext::cuda

@@ -23,7 +23,7 @@ struct Finish {
                       (row * cells.n + bin) * cells.columns + column);
         Scale(sum, addend.alpha, head, !addend.real_alpha);
         Scale(y, addend.beta, head, !addend.real_beta);
-        Cells::Add(sum, y);
+        cells.Add(sum, y);
       }
     }
     cells.StoreResult(row, bin, column, sum);

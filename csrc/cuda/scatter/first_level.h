@@ -38,12 +38,12 @@ struct FirstLevel : Level<Cells> {
   }
 
   JAXEXT_HD Acc FirstTerm(const RunOfBin& of, int64_t row, int64_t column) const {
-    return of.run ? Cells::Identity() : cells.Operand(row, of.segment.bin, column);
+    return of.run ? cells.Identity() : cells.Operand(row, of.segment.bin, column);
   }
 
   JAXEXT_HD void AddSlots(Acc& sum, const Positions& position, uint32_t begin, int count,
                           int64_t row, int64_t column) const {
-    Level<Cells>::template AddTerms<Source::kTermBytes>(sum, count, [&](int i, bool wanted) {
+    AddTerms<Source::kTermBytes>(cells, sum, count, [&](int i, bool wanted) {
       return source.Term(cells, row, position(begin + i, wanted), column, wanted);
     });
   }
@@ -128,7 +128,7 @@ struct TransposedFirstLevel {
       warp.Lanes([&](int lane) {
         JAXEXT_UNROLL
         for (int i = 0; i < kSpan; ++i) {
-          if (i < slots[lane].left) Cells::Add(sums[lane], Acc(tile[lane][i]));
+          if (i < slots[lane].left) level.cells.Add(sums[lane], Acc(tile[lane][i]));
         }
         slots[lane] = {slots[lane].next + kSpan, slots[lane].left - kSpan};
       });

@@ -66,13 +66,13 @@ struct Level {
         row * out.size + (of.segment.start >> kRunBits) + Max<int64_t>(of.run - 1, 0);
     Store((of.run ? out.rest : out.firsts) + at * cells.columns + column, sum);
   }
-
-  // Adds `term(i, true)` for each i in [0, count), as InBatches does.
-  template <int kTermBytes = sizeof(Acc), class Term>
-  static JAXEXT_HD void AddTerms(Acc& sum, int count, Term term) {
-    InBatches<(kTermBytes > 16 ? 4 : 8)>(count, term,
-                                         [&](int, const Acc& value) { Cells::Add(sum, value); });
-  }
 };
+
+// Adds `term(i, true)` for each i in [0, count), as InBatches does.
+template <int kTermBytes, class Cells, class Term>
+JAXEXT_HD void AddTerms(const Cells& cells, typename Cells::Acc& sum, int count, Term term) {
+  InBatches<(kTermBytes > 16 ? 4 : 8)>(count, term,
+                                       [&](int, const auto& value) { cells.Add(sum, value); });
+}
 
 }  // namespace jaxext::cuda

@@ -90,8 +90,8 @@ struct FindOffsets {
   JAXEXT_HD int64_t Find(int64_t item, Search search) const {
     int64_t batch = Min(item, items - 1);
     const int64_t bin = Peel(batch, order.n + 1);
-    if (order.bins)
-      return search(0, order.m, [&](int64_t s) { return order.BinAt(batch, s) >= bin; });
+    const int64_t size = LoadIf<uint32_t>(order.sizes, order.sizes, batch, order.m);
+    if (order.bins) return search(0, size, [&](int64_t s) { return order.BinAt(batch, s) >= bin; });
     const Positions position = order.PositionsOf(batch);
     return search(0, order.m, [&](int64_t s) { return indices.Key(batch, position(s)) >= bin; });
   }
@@ -124,13 +124,13 @@ Order Merged(const IndexView& view, const Shape& shape, Workspace& workspace, St
     LaunchEach(stream, shape.batch * threads, Merge{view, bins, positions, threads});
   const int words = ElementBytes(view.indices.dtype) / 4;
   const auto* signs = static_cast<const int32_t*>(view.indices.data) + words - 1;
-  return {shape.n, shape.m, positions, bins, nullptr, is_signed ? signs : nullptr, words * shape.m};
+  return {view.n, view.m, positions, bins, {}, {}, is_signed ? signs : nullptr, words * view.m};
 }
 
 }  // namespace
 
 Order MakeOrder(OrderPath path, const Shape& shape, const Indices& indices, const Plan& plan,
-                Workspace& workspace, Stream& stream) {
+                Workspace& workspace, Stream& stream, const SortOptions& options) {
   const IndexView view{indices, shape.n, shape.m};
   Order order{};
   switch (path) {
@@ -146,7 +146,7 @@ Order MakeOrder(OrderPath path, const Shape& shape, const Indices& indices, cons
       order = Ranked(view, shape.batch, workspace, stream);
       break;
     case OrderPath::kSorted:
-      order = CountingSort(shape, indices, workspace, stream);
+      order = CountingSort(shape, indices, workspace, stream, options);
       break;
   }
   if (HasFewBins(shape)) LaunchFindOffsets(order, view, shape.batch, workspace, stream);

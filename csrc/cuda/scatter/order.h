@@ -26,9 +26,10 @@ struct Positions {
 // A false hint or a bad plan can leave anything in these arrays, so what is read is clamped.
 struct Order {
   int64_t n, m;
-  const uint32_t* positions;  // (batch, m); null if each slot is its own position.
-  const uint32_t* bins;       // (batch, m); unused if there are offsets.
-  const uint32_t* offsets;    // (batch, n + 1), where bins are few; else null.
+  const uint32_t* positions;        // (batch, m); null if each slot is its own position.
+  const uint32_t* bins;             // (batch, m); unused if there are offsets.
+  const uint32_t* offsets;          // (batch, n + 1), where bins are few; else null.
+  const uint32_t* sizes = nullptr;  // As in SortOptions. Only offsets tell those slots apart.
   // Sorted indices are in order unless the first is negative, and their positions are then not
   // written. For those, this has the word with that index's sign, for each batch.
   const int32_t* signs = nullptr;
@@ -85,15 +86,32 @@ struct Order {
   }
 };
 
+// Some of the ranges of 2^bits bins.
+struct Ranges {
+  const uint32_t* is_among = nullptr;  // (batch, count)
+  int bits = 0, count = 0;
+};
+
+struct SortOptions {
+  const uint32_t* payload = nullptr;  // (batch, m): what takes the place of each position.
+  const uint32_t* sizes = nullptr;    // How many of each batch's indices there are, if not m.
+  Ranges kept = {};                   // The other bins' indices are dropped.
+  bool may_overwrite = false;         // The indices, which are uint32, and the payload.
+};
+
 // Enqueues what is needed to order the indices. Sizes are not zero.
 Order MakeOrder(OrderPath path, const Shape& shape, const Indices& indices, const Plan& plan,
-                Workspace& workspace, Stream& stream);
+                Workspace& workspace, Stream& stream, const SortOptions& options = {});
+
+// The same for a product's entries, by row and with padding last.
+Order OrderEntries(const SparseMatmulArgs& args, const Plan& plan, Workspace& workspace,
+                   Stream& stream);
 
 // Finds where each bin starts, unless that is known.
 void AddOffsets(Order& order, int64_t batches, Workspace& workspace, Stream& stream);
 
 // The general case of MakeOrder. Leaves `offsets` null unless it gets them for nothing.
-Order CountingSort(const Shape& shape, const Indices& indices, Workspace& workspace,
-                   Stream& stream);
+Order CountingSort(const Shape& shape, const Indices& indices, Workspace& workspace, Stream& stream,
+                   const SortOptions& options = {});
 
 }  // namespace jaxext::cuda

@@ -1,4 +1,6 @@
 // Orders the indices, once for all of outer, and sums the stored updates.
+#include <utility>
+
 #include "csrc/cuda/scatter/paths.h"
 #include "csrc/cuda/scatter/sum_in_order.h"
 
@@ -6,13 +8,20 @@ namespace jaxext::cuda {
 
 ScatterChoice ChooseForStoredTerms(const ScatterArgs& args, const Plan& plan) {
   bool is_narrow = false;
-  if (!KeepsLast(args.op)) WithCellsOf(args, [&](auto cells) { is_narrow = IsNarrow(cells); });
+  WithCellsOf(args, [&](auto cells) { is_narrow = IsNarrow(cells); });
   return ChooseScatter(args, plan, is_narrow);
 }
 
-void ScatterByRuns(const ScatterArgs& args, const Plan& plan, const ScatterChoice& choice,
+void ScatterByRuns(const ScatterArgs& given, const Plan& plan, const ScatterChoice& choice,
                    Workspace& workspace, Stream& stream) {
-  const Order order = MakeOrder(choice.order, args.shape, args.indices, plan, workspace, stream);
+  ScatterArgs args = given;
+  SortOptions options{choice.carries ? static_cast<const uint32_t*>(args.updates) : nullptr};
+  if (choice.bucket_bits) {
+    options.kept = SumLightBuckets(args, choice.bucket_bits, workspace, stream);
+    args.operand = args.result;
+  }
+  Order order = MakeOrder(choice.order, args.shape, args.indices, plan, workspace, stream, options);
+  if (choice.carries) args.updates = std::exchange(order.positions, nullptr);
   WithCellsOf(args, [&](auto cells) {
     SumInOrder(cells, StoredTerms<decltype(cells)>(args), args, choice, order, workspace, stream);
   });

@@ -3,23 +3,6 @@
 #include "csrc/cuda/scatter/paths.h"
 
 namespace jaxext::cuda {
-namespace {
-
-Status ValidateApart(const ScatterArgs& args, const Plan& plan, const Extent& workspace) {
-  const Extents arrays = ExtentsOf(args);
-  const int64_t plan_bytes = args.shape.batch * args.shape.m * sizeof(uint32_t);
-  const Extent bins{plan.bins, plan_bytes}, positions{plan.positions, plan_bytes};
-  if (arrays.result.Overlaps(bins) || arrays.result.Overlaps(positions)) {
-    return Invalid("the result overlaps the plan");
-  }
-  for (const Extent& array :
-       {arrays.operand, arrays.indices, arrays.updates, arrays.result, bins, positions}) {
-    if (workspace.Overlaps(array)) return Invalid("the workspace overlaps another array");
-  }
-  return {};
-}
-
-}  // namespace
 
 int64_t WorkspaceBytes(const ScatterArgs& args, const Plan& plan) {
   if (!ValidateIndexing(args.shape, args.indices).ok()) return 0;
@@ -36,16 +19,11 @@ Status LaunchScatter(const ScatterArgs& args, void* workspace_data, int64_t work
   if (shape.m > kMaxUpdates) return Invalid("a CUDA scatter takes at most 2^31 - 1 indices");
   if (shape.n > kMaxBins) return Invalid("a CUDA scatter takes at most 2^32 - 2 bins");
   const int64_t needed = WorkspaceBytes(args, plan);
-  if (Status status = ValidateScratch(plan, {workspace_data, workspace_bytes}, needed);
-      !status.ok()) {
-    return status;
-  }
-  if (Status status = ValidateApart(args, plan, {workspace_data, needed}); !status.ok()) {
-    return status;
-  }
-  if (WidestAccess(args.operand, args.updates, args.result) < ElementBytes(args.dtype)) {
-    return Invalid("an array is not aligned to the size of its elements");
-  }
+  const Status status =
+      ValidateScratch(args, {workspace_data, workspace_bytes}, needed, plan, shape.batch * shape.m);
+  if (!status.ok()) return status;
+  if (WidestAccess(args.operand, args.updates, args.result) < ElementBytes(args.dtype))
+    return Misaligned();
   Stream stream(native_stream);
   Workspace workspace(workspace_data, needed, stream);
   const ScatterChoice choice = ChooseForStoredTerms(args, plan);
@@ -57,12 +35,11 @@ Status LaunchScatter(const ScatterArgs& args, void* workspace_data, int64_t work
     case ScatterPath::kClaims:
       ScatterByClaims(args, choice, workspace, stream);
       break;
-    case ScatterPath::kRunsBySlot:
-    case ScatterPath::kRunsByBin:
-    case ScatterPath::kRunsTransposed:
-    case ScatterPath::kRunsStaged:
-      ScatterByRuns(args, plan, choice, workspace, stream);
+    case ScatterPath::kAtomics:
+      ScatterByAtomics(args, stream);
       break;
+    default:
+      ScatterByRuns(args, plan, choice, workspace, stream);
   }
   return stream.status();
 }

@@ -136,7 +136,7 @@ struct StagedFirstLevel {
         for (; self.next < self.end; ++self.next) {
           const uint16_t place = shared.table[self.next] - from;
           if (place >= size) break;
-          Cells::Add(self.sum, level.cells.Widen(Cell(tile[place])));
+          level.cells.Add(self.sum, level.cells.Widen(Cell(tile[place])));
         }
       });
     }

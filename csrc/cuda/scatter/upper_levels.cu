@@ -19,27 +19,35 @@ struct UpperLevel : Level<Cells> {
   JAXEXT_HD Acc Sum(const RunOfBin& of, int64_t row, int64_t column) const {
     const int64_t columns = this->cells.columns;
     const int64_t first = (row * in.size + of.begin()) * columns + column;
-    Acc sum = LoadIf(of.run == 0, in.firsts, first, Cells::Identity());
-    this->AddTerms(sum, of.length(), [&](int i, bool wanted) {
+    Acc sum = LoadIf(of.run == 0, in.firsts, first, this->cells.Identity());
+    AddTerms<sizeof(Acc)>(this->cells, sum, of.length(), [&](int i, bool wanted) {
       return LoadIf(wanted, in.rest, first + i * columns);
     });
     return sum;
   }
 };
 
-// Bins that end at the lower level. A thread takes a bin, or the one that begins at a place in
-// `in`.
+// Bins that end at the lower level. A thread takes a group of bins, which mostly have too few slots
+// between them, or the one that begins at a place in `in`.
 template <class Cells>
 struct ShortBins {
   UpperLevel<Cells> level;
-  int64_t sharers;  // Of the columns.
-
-  JAXEXT_HD int64_t items() const { return level.order.offsets ? level.order.n : level.in.size; }
+  int64_t group, items, sharers;  // Those share the columns.
 
   JAXEXT_HD void operator()(int64_t row) const {
+    const Order& order = level.order;
+    const int64_t first = Peel(row, sharers), begin = Peel(row, items) * group;
+    const int64_t batch = level.BatchOf(row),
+                  end = order.offsets ? Min(begin + group, order.n) : begin + 1;
+    if (group > 1 && (order.Offset(batch, end) - order.Offset(batch, begin)) >> level.bits == 0)
+      return;
+    JAXEXT_NO_UNROLL
+    for (int64_t item = begin; item < end; ++item) End(row, batch, item, first);
+  }
+
+  JAXEXT_HD void End(int64_t row, int64_t batch, int64_t item, int64_t first) const {
     const bool by_bin = level.order.offsets;
-    const int64_t first = Peel(row, sharers), item = Peel(row, items());
-    const int64_t batch = level.BatchOf(row), slot = ((item + 1) << level.bits) - 1;
+    const int64_t slot = ((item + 1) << level.bits) - 1;
     const Segment segment =
         level.InPlaces(by_bin ? level.order.OfBin(batch, item)
                               : level.order.LongAround(batch, slot, SearchAlone{}),
@@ -90,7 +98,7 @@ struct LongBins {
       block.Phase([&](int thread) {
         if (thread) return;
         Acc sum = shared.terms[0];
-        for (int i = 1; i < count; ++i) Cells::Add(sum, shared.terms[i]);
+        for (int i = 1; i < count; ++i) level.cells.Add(sum, shared.terms[i]);
         level.Deliver(of, row, column, sum);
       });
     }
@@ -104,11 +112,13 @@ void Launch(Level<Cells> level, int64_t rows, Workspace& workspace, Stream& stre
     const auto in = level.out;
     level.out = TakePartials<typename Cells::Acc>(rows * columns, in.size / kRun / kRun, workspace);
     const UpperLevel<Cells> upper{level, in, bits};
-    ShortBins<Cells> short_bins{upper, 0};
-    short_bins.sharers = ColumnSharers(columns, rows * short_bins.items());
-    LaunchBoth(
-        stream, LongBins<Cells>{upper, rows, ColumnSharers(columns, rows * in.size)},
-        Each<ShortBins<Cells>, kRun>{short_bins, rows * short_bins.items() * short_bins.sharers});
+    const auto [n, m] = std::pair(level.order.n, level.order.m);
+    const int64_t group =
+        level.order.offsets ? std::clamp<int64_t>((n << bits) / m * 2 / 3, 1, 4) : 1;
+    const int64_t items = level.order.offsets ? CeilDiv(n, group) : in.size;
+    const ShortBins<Cells> short_bins{upper, group, items, ColumnSharers(columns, rows * items)};
+    LaunchBoth(stream, LongBins<Cells>{upper, rows, ColumnSharers(columns, rows * in.size)},
+               Each<ShortBins<Cells>, kRun>{short_bins, rows * items * short_bins.sharers});
   }
 }
 
@@ -117,7 +127,7 @@ void Launch(Level<Cells> level, int64_t rows, Workspace& workspace, Stream& stre
 void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
                     const Partials<void>& in, const Finish& finish, Workspace& workspace,
                     Stream& stream) {
-  WithCombiner(args.op, args.dtype, [&](auto combiner) {
+  WithKernelCombiner(args.op, args.dtype, [&](auto combiner) {
     WithCells(combiner, args, cell_bytes, [&](auto cells) {
       using Acc = typename decltype(cells)::Acc;
       const Partials<Acc> typed{static_cast<Acc*>(in.firsts), static_cast<Acc*>(in.rest), in.size};

@@ -6,6 +6,25 @@
 namespace jaxext::cuda {
 namespace {
 
+// Gives each tile its points, in their order.
+Order SortPoints(const Shape& shape, ListTiles& list, Workspace& workspace, Stream& stream) {
+  constexpr int64_t kMostBlocks = 1024;  // Each adds up the counts of those before it.
+  const int64_t points = list.view.points;
+  list.span = CeilDiv(points, kMostBlocks * ListTiles::kThreads) * ListTiles::kThreads;
+  list.blocks = CeilDiv(points, list.span);
+  list.corners = workspace.Take<Corner>(shape.batch * points);
+  list.counts = workspace.Take<uint32_t>(shape.batch * list.blocks);
+  list.keys = workspace.Take<uint32_t>(shape.batch * shape.m);
+  list.points = workspace.Take<uint32_t>(shape.batch * shape.m);
+  // Offsets are all that later kernels read of the keys, if there are to be any.
+  if (shape.n <= shape.m) list.sizes = workspace.Take<uint32_t>(shape.batch);
+  stream.Launch(list, shape.batch * list.blocks);
+  list.writes = true;
+  stream.Launch(list, shape.batch * list.blocks);
+  const SortOptions options{list.points, list.sizes, {}, true};
+  return CountingSort(shape, {list.keys, DType::kUint32}, workspace, stream, options);
+}
+
 template <int kCount, class Combiner>
 void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& workspace,
                 Stream& stream) {
@@ -21,13 +40,9 @@ void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& worksp
         "adding windows on CUDA takes at most 2^32 - 2 tiles, and 2^31 - 1 points divided by the "
         "tiles that one may touch"));
   }
-  const int64_t points = windows.batch * windows.points, rows = windows.batch * windows.outer;
-  uint32_t* keys = workspace.Take<uint32_t>(shape.batch * shape.m);
-  Corner* corners = workspace.Take<Corner>(points);
-  stream.Launch(ListTiles{view, tiles, points, keys, corners},
-                CeilDiv(points, ListTiles::kThreads));
-  Order order =
-      MakeOrder(ChooseSort(shape.m), shape, {keys, DType::kUint32}, {}, workspace, stream);
+  const int64_t rows = windows.batch * windows.outer;
+  ListTiles list{view, tiles};
+  Order order = SortPoints(shape, list, workspace, stream);
   const void* grid = args.grid;
   if (shape.n <= shape.m) {
     AddOffsets(order, shape.batch, workspace, stream);
@@ -39,7 +54,7 @@ void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& worksp
                                  view,
                                  tiles,
                                  order,
-                                 corners,
+                                 list.corners,
                                  rows,
                                  columns,
                                  CrowdedFrom(view, rows, tiles.cells * columns),
@@ -61,33 +76,27 @@ int64_t AddWindowsWorkspaceBytes(const AddWindowsArgs& args) {
 Status LaunchAddWindows(const AddWindowsArgs& args, void* workspace_data, int64_t workspace_bytes,
                         CUstream_st* native_stream) {
   if (Status status = ValidateAligned(args); !status.ok()) return status;
-  const Extent scratch{workspace_data, AddWindowsWorkspaceBytes(args)}, result = ResultExtent(args);
-  if (Status status = ValidateScratch({}, {workspace_data, workspace_bytes}, scratch.bytes);
+  const int64_t needed = AddWindowsWorkspaceBytes(args), result_bytes = ResultExtent(args).bytes;
+  if (Status status = ValidateScratch(args, {workspace_data, workspace_bytes}, needed);
       !status.ok())
     return status;
-  if (OverlapsArrays(scratch, args)) return Invalid("the workspace overlaps another array");
   const Windows& windows = args.windows;
   Stream stream(native_stream);
-  if (result.bytes == 0 || windows.points * Geometry(windows).block == 0) {
-    stream.Initialise(args.result, args.grid, result.bytes);
+  if (result_bytes == 0 || windows.points * Geometry(windows).block == 0) {
+    stream.Initialise(args.result, args.grid, result_bytes);
     return stream.status();
   }
-  Workspace workspace(workspace_data, scratch.bytes, stream);
+  Workspace workspace(workspace_data, needed, stream);
   const int widest = WidestAccess(args.grid, args.values, args.result,
                                   windows.channels * ElementBytes(args.dtype));
-  auto launch = [&](auto combiner) {
+  WithKernelCombiner(args.op, args.dtype, [&](auto combiner) {
     using Combiner = decltype(combiner);
     if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
       if (widest >= 2 * PartBytes(args.dtype))
         return AddByTiles<2>(combiner, args, workspace, stream);
     }
     AddByTiles<1>(combiner, args, workspace, stream);
-  };
-  if (KeepsLast(args.op)) {
-    WithUnsigned(ElementBytes(args.dtype), [&](auto zero) { launch(Last<decltype(zero)>{}); });
-  } else {
-    WithCombiner(args.op, args.dtype, launch);
-  }
+  });
   return stream.status();
 }
 

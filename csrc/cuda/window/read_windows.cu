@@ -1,5 +1,8 @@
-// `patches`, `interpolate` and its gradients. One thread makes one value of the result.
+// `patches`, `interpolate` and its gradients.
+#include "csrc/cuda/tuning.h"
 #include "csrc/cuda/window/interpolate.h"
+#include "csrc/cuda/window/read_lines.h"
+#include "csrc/cuda/window/read_small.h"
 
 namespace jaxext::cuda {
 namespace {
@@ -35,13 +38,40 @@ struct CopyPatches {
   }
 };
 
+template <class T, int kSize>
+void LaunchSmall(const WindowReader<T, 1>& reader, Stream& stream) {
+  const int64_t items = reader.points * reader.columns, rank = kMaxWindowRank - reader.view.first;
+  if (rank == 1) LaunchEach(stream, items, ReadSmall<T, 1, kSize>{reader});
+  if (rank == 2) LaunchEach(stream, items, ReadSmall<T, 2, kSize>{reader});
+  if (rank == 3) LaunchEach(stream, items, ReadSmall<T, 3, kSize>{reader});
+}
+
+template <class T>
+void ReadWeighted(const ReadWindowsArgs& read, Stream& stream) {
+  const WeightGradientArgs args = AsGradient(read);
+  auto by_lines = [&](const auto& kernel) { stream.Launch(kernel, kernel.blocks()); };
+  switch (ChooseReadPath(read)) {
+    case ReadPath::kGeneral:
+      return LaunchInterpolate(args, stream);
+    case ReadPath::kNearest:
+      return LaunchSmall<T, 1>(WindowReader<T, 1>(args), stream);
+    case ReadPath::kLinear:
+      return LaunchSmall<T, 2>(WindowReader<T, 1>(args), stream);
+    case ReadPath::kLines:
+      return by_lines(ReadLines<T, 1>(args));
+    case ReadPath::kLinesOfPairs:
+      return by_lines(ReadLines<T, 2>(args));
+  }
+}
+
 }  // namespace
 
 Status LaunchReadWindows(const ReadWindowsArgs& args, CUstream_st* native_stream) {
   if (Status status = ValidateAligned(args); !status.ok()) return status;
   Stream stream(native_stream);
   if (args.windows.weighted) {
-    LaunchInterpolate(AsGradient(args), stream);
+    PartBytes(args.dtype) == 8 ? ReadWeighted<double>(args, stream)
+                               : ReadWeighted<float>(args, stream);
     return stream.status();
   }
   const int64_t element = ElementBytes(args.dtype), cell_bytes = args.windows.channels * element;

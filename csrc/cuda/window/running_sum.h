@@ -8,31 +8,34 @@ namespace jaxext::cuda {
 template <class Cells>
 struct RunningSum {
   using Acc = typename Cells::Acc;
-  static constexpr int kLevels = Cells::Combiner::kOrdered ? 7 : 1;
+  static constexpr int kLevels = 7;
 
   Acc open[kLevels];
   uint64_t count;
 
-  JAXEXT_HD void Begin() {
+  JAXEXT_HD void Begin(const Cells& cells) {
     count = 0;
     JAXEXT_UNROLL
-    for (int level = 0; level < kLevels; ++level) open[level] = Cells::Identity();
+    for (int level = 0; level < kLevels; ++level) open[level] = cells.Identity();
   }
 
-  JAXEXT_HD void Add(const Acc& term) {
-    Cells::Add(open[0], term);
+  JAXEXT_HD void Add(const Cells& cells, const Acc& term) {
+    cells.Add(open[0], term);
     if (static_cast<uint32_t>(++count) % kRun) return;
     JAXEXT_UNROLL
     for (int level = 1; level < kLevels; ++level) {
       if (count & ((uint64_t{1} << 6 * level) - 1)) break;
-      Cells::Add(open[level], open[level - 1]);
-      open[level - 1] = Cells::Identity();
+      cells.Add(open[level], open[level - 1]);
+      open[level - 1] = cells.Identity();
     }
   }
 
-  JAXEXT_HD Acc Total() {
+  JAXEXT_HD Acc Total(const Cells& cells) {
     JAXEXT_UNROLL
-    for (int level = 1; level < kLevels; ++level) Cells::Add(open[level], open[level - 1]);
+    for (int level = 1; level < kLevels; ++level) {
+      // `set` has no identity, so a run with no terms must not be added.
+      if (count & ((uint64_t{1} << 6 * level) - 1)) cells.Add(open[level], open[level - 1]);
+    }
     return open[kLevels - 1];
   }
 };

@@ -54,8 +54,7 @@ struct FilterChunks {
 
 Status LaunchSplineFilter(const SplineFilterArgs& args, CUstream_st* native_stream) {
   if (Status status = Validate(args); !status.ok()) return status;
-  if (WidestAccess(args.input, args.result) < PartBytes(args.dtype))
-    return Invalid("an array is not aligned to the size of its elements");
+  if (WidestAccess(args.input, args.result) < PartBytes(args.dtype)) return Misaligned();
   Stream stream(native_stream);
   auto launch = [&](auto zero) {
     using T = decltype(zero);

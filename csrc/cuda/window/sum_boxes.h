@@ -99,7 +99,7 @@ struct SumBoxes {
     }
     block.Phase([&](int thread) {
       Thread& self = threads[thread];
-      if (self.is_inside) terms.StoreResult(shared.places[thread], self.sum.Total());
+      if (self.is_inside) terms.StoreResult(shared.places[thread], self.sum.Total(terms));
     });
   }
 
@@ -131,8 +131,8 @@ struct SumBoxes {
                              : axis.period ? axis.size <= axis.period
                                            : axis.bottom || to_edge > 0;
     }
-    self.sum.Begin();
-    self.sum.Add(terms.FirstTerm(place));
+    self.sum.Begin(terms);
+    self.sum.Add(terms, terms.FirstTerm(place));
     return place;
   }
 
@@ -225,7 +225,7 @@ struct SumBoxes {
                                           StepsTo(axis, starts.at[a], ImageOf(axis, cell.at[a])));
           }
         }
-        self.sum.Add(term(point, offsets));
+        self.sum.Add(terms, term(point, offsets));
       });
     };
     const bool weighs = Terms::kCanWeigh && terms.weighted;
@@ -235,7 +235,7 @@ struct SumBoxes {
       JAXEXT_NO_UNROLL
       for (int64_t k = 0; k < cover.terms(); ++k) {
         const Corner offsets = cover.OffsetsOf(terms.view, k);
-        self.sum.Add(weighs ? weighed(point, offsets) : stored(point, offsets));
+        self.sum.Add(terms, weighs ? weighed(point, offsets) : stored(point, offsets));
       }
     });
   }
@@ -243,16 +243,19 @@ struct SumBoxes {
   // Calls `visit(point, its corner)` for each that covers the thread's cell.
   template <class Visit>
   JAXEXT_HD void ForMarked(const Shared& shared, const Thread& self, int count, Visit visit) const {
-    JAXEXT_NO_UNROLL
-    for (int word = 0; word * 32 < count; ++word) {
+    auto marked_in = [&](int word) {
       uint32_t marked = ~0u;
-      JAXEXT_UNROLL
-      for (int a = 0; a < kMaxWindowRank; ++a) marked &= shared.marks[word][self.coordinates[a]];
-      JAXEXT_NO_UNROLL
-      for (; marked; marked &= marked - 1) {
-        const int point = word * 32 + LowestBit(marked);
-        visit(point, Corner(shared.corners[point]));
-      }
+      for (int coordinate : self.coordinates) marked &= shared.marks[word][coordinate];
+      return marked;
+    };
+    uint32_t words = 0, marked = 0;
+    for (int word = 0; word * 32 < count; ++word) words |= (marked_in(word) != 0) << word;
+    // This is one loop, so that no lane waits for the others at the end of each word.
+    JAXEXT_NO_UNROLL
+    for (int word = 0; words | marked; marked &= marked - 1) {
+      if (!marked) marked = marked_in(word = LowestBit(words)), words &= words - 1;
+      const int point = word * 32 + LowestBit(marked);
+      visit(point, Corner(shared.corners[point]));
     }
   }
 };

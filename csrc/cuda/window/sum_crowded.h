@@ -65,7 +65,7 @@ struct SumCrowded {
     }
     SumWaiting(block, shared, waiting);
     block.Phase([&](int thread) {
-      if (thread == 0) terms.StoreResult(place, shared.of_runs.Total());
+      if (thread == 0) terms.StoreResult(place, shared.of_runs.Total(terms));
     });
   }
 
@@ -85,7 +85,7 @@ struct SumCrowded {
       shared.target = {row, column, terms.InWhole(target.cell)};
       shared.tile = tile;
       shared.place = terms.PlaceOf(target);
-      shared.of_runs.Begin();
+      shared.of_runs.Begin(terms);
       shared.runs[0][0] = terms.FirstTerm(shared.place);
     });
   }
@@ -153,13 +153,13 @@ struct SumCrowded {
       if (run * kRun >= count) return;
       Acc sum = shared.runs[run][0];
       for (int i = 1; i < Min(count - run * kRun, kRun); ++i)
-        Cells::Add(sum, Acc(shared.runs[run][i]));
+        terms.Add(sum, Acc(shared.runs[run][i]));
       shared.runs[run][kRun] = sum;
     });
     block.Phase([&](int thread) {
       JAXEXT_NO_UNROLL
       for (int run = 0; thread == 0 && run * kRun < count; ++run)
-        shared.of_runs.Add(shared.runs[run][kRun]);
+        shared.of_runs.Add(terms, shared.runs[run][kRun]);
     });
   }
 };

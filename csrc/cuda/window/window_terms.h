@@ -83,7 +83,7 @@ struct WindowTerms : Cells {
 
   WindowView view;
   WindowTiles tiles;
-  Order order;  // Of the keys.
+  Order order;  // Of the pairs of a tile and a point. Its positions are the points.
   const Corner* corners;
   int64_t rows, columns, crowded_from;
   bool weighted;
@@ -98,8 +98,7 @@ struct WindowTerms : Cells {
   }
 
   JAXEXT_HD uint32_t PointAt(int64_t batch, uint32_t slot, bool wanted) const {
-    const uint32_t key = LoadIf(wanted, order.positions, batch * order.m + slot);
-    return key / static_cast<uint32_t>(tiles.for_each_point);
+    return LoadIf(wanted, order.positions, batch * order.m + slot);
   }
 
   JAXEXT_HD Corner FirstCellOf(int64_t tile) const {

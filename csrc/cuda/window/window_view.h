@@ -36,11 +36,17 @@ struct WindowView : Geometry {
 
   template <class T>
   JAXEXT_HD Located<T> Locate(int64_t point, int axis) const {
+    return axis < first ? Located<T>{} : Locate<T>(point, axis, axes[axis]);
+  }
+
+  // The caller may know more of that axis than this does, as it is compiled.
+  template <class T>
+  JAXEXT_HD Located<T> Locate(int64_t point, int axis, const WindowAxis& along) const {
     auto locate = [&](auto zero) {
       const auto x = Load(static_cast<const decltype(zero)*>(coordinates[axis]) + point);
-      return jaxext::Locate<T>(x, axes[axis], origins[axis]);
+      return jaxext::Locate<T>(x, along, origins[axis]);
     };
-    return axis < first ? Located<T>{} : sizeof(T) == 8 || in_doubles ? locate(0.0) : locate(0.0f);
+    return sizeof(T) == 8 || in_doubles ? locate(0.0) : locate(0.0f);
   }
 
   // Calls put(tap, weight) for each of a spline's.
@@ -72,7 +78,7 @@ Status ValidateAligned(const Args& args) {
                                      : is_coordinates ? ElementBytes(windows.coordinates.dtype)
                                                       : part);
   });
-  return aligned ? Status{} : Invalid("an array is not aligned to the size of its elements");
+  return aligned ? Status{} : Misaligned();
 }
 
 }  // namespace jaxext::cuda
