@@ -4,6 +4,7 @@ Several are queued behind a long kernel, so the card runs them back to back, as 
 program. The clock runs from that kernel's end to the last call's.
 """
 
+import dataclasses
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ class Queue(NamedTuple):
     hold: Callable[[], object]  # Queues the long kernel.
 
 
-class Call(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Call:
     start: Callable[[], object]  # Queues the work, and gives its result.
     queue: Queue
 
