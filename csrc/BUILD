@@ -117,7 +117,10 @@ cc_library(
 cc_library(
     name = "decode",
     srcs = glob(["ffi/decode*.cc"]),
-    hdrs = glob(["ffi/decode*.h"]),
+    hdrs = glob(["ffi/decode*.h"]) + [
+        "ffi/binding.h",
+        "ffi/calls.h",
+    ],
     copts = COPTS,
     linkstatic = True,
     deps = [

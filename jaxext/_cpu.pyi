@@ -6,20 +6,8 @@ from numpy import ndarray
 _Attributes: TypeAlias = Mapping[str, SupportsInt]
 _Pattern: TypeAlias = tuple[ndarray, ndarray, int]  # The rows' starts, the columns and the width.
 
-gather: object
-first_positions: object
-scatter: object
-scatter_slices: object
-add_sums: object
-merge: object
-reduce: object
-sparse_matmul: object
-sampled_dot: object
-bilinear_forms: object
-read_windows: object
-add_windows: object
-weight_gradient: object
-spline_filter: object
+# Each custom call's name, its newest version, whether CUDA has it too, and its handler for a CPU.
+calls: list[tuple[str, int, bool, object]]
 
 def isa() -> str: ...
 

@@ -121,7 +121,7 @@ struct Extreme {
 };
 
 // By real part, then imaginary, and only then by the signs of zeros. The first value with a NaN in
-// either part wins. A minimum is the maximum of the negated values.
+// either component wins. A minimum is the maximum of the negated values.
 template <class Bits>
 struct ComplexExtreme {
   struct Value {
@@ -172,8 +172,8 @@ constexpr DType RealOf(DType dtype) {
   return dtype == DType::kComplex128 ? DType::kFloat64 : dtype;
 }
 
-// The bytes of a real value, or of one part of a complex one.
-constexpr int64_t PartBytes(DType dtype) { return ElementBytes(RealOf(dtype)); }
+// The bytes of a real value, or of one component of a complex one.
+constexpr int64_t ComponentBytes(DType dtype) { return ElementBytes(RealOf(dtype)); }
 
 // Whether only the last update of a bin matters, so that none need be combined or ordered.
 // No switch on an Op has a default, and a missing case does not compile.
@@ -199,12 +199,13 @@ auto WithUnsigned(int64_t bytes, Visit visit) {
   return visit(uint64_t{});
 }
 
-// Calls `visit` with a Sum or Multiplication of a real dtype, or of the parts of a complex one.
+// Calls `visit` with a Sum or Multiplication of a real dtype, or of the components of a complex
+// one.
 template <template <class> class Arithmetic, class Visit>
 auto WithReals(DType dtype, Visit visit) {
   if (dtype == DType::kFloat16) return visit(Half<Float16, Arithmetic<float>>{});
   if (dtype == DType::kBfloat16) return visit(Half<Bfloat16, Arithmetic<float>>{});
-  return PartBytes(dtype) == 4 ? visit(Arithmetic<float>{}) : visit(Arithmetic<double>{});
+  return ComponentBytes(dtype) == 4 ? visit(Arithmetic<float>{}) : visit(Arithmetic<double>{});
 }
 
 template <template <class> class Arithmetic, class Visit>

@@ -8,8 +8,8 @@ namespace jaxext {
 // A dot product has this many partial sums. It defines the result's bits.
 inline constexpr int kDotPartials = 32;
 
-// A bilinear form is summed in stretches of this many entries. That defines its bits too.
-inline constexpr int kStretch = 1024;
+// A bilinear form is summed in blocks of this many entries. That defines its bits too.
+inline constexpr int kFormBlock = 1024;
 
 // The number of partial sums that `width` terms reach, rounded up to a power of two.
 constexpr int DotPartials(int64_t width) {
@@ -28,7 +28,7 @@ inline bool HasComplexWeights(const SparseMatmulArgs& args) {
 
 // Of a value of this dtype, or of its real part.
 inline int64_t FactorBytes(DType dtype, bool is_real) {
-  return is_real ? PartBytes(dtype) : ElementBytes(dtype);
+  return is_real ? ComponentBytes(dtype) : ElementBytes(dtype);
 }
 
 inline int64_t WeightBytes(const SparseMatmulArgs& args) {
@@ -65,16 +65,16 @@ inline Extent ResultExtent(const BilinearFormsArgs& args) {
   return {args.result, results * ElementBytes(args.dtype)};
 }
 
-// The last step of the forms, which adds up the sums of each stretch and column.
-inline ReduceArgs SumOfStretches(const BilinearFormsArgs& args, const void* sums) {
+// The last step of the forms, which adds up the sums of each block and column.
+inline ReduceArgs SumOfBlocks(const BilinearFormsArgs& args, const void* sums) {
   const auto& [batch, rows, cols, m, heads, width] = args.shape;
   return {
-      Op::kAdd, args.dtype, batch * args.codes.matrices * heads, CeilDiv(m, kStretch) * width, 1,
+      Op::kAdd, args.dtype, batch * args.codes.matrices * heads, CeilDiv(m, kFormBlock) * width, 1,
       sums,     args.result};
 }
 
 inline Extent ResultExtent(const SampledDotArgs& args) {
-  const int64_t bytes = args.real_part ? PartBytes(args.dtype) : ElementBytes(args.dtype);
+  const int64_t bytes = args.real_part ? ComponentBytes(args.dtype) : ElementBytes(args.dtype);
   return {args.result, args.shape.batch * args.shape.m * args.shape.heads * bytes};
 }
 
@@ -166,7 +166,7 @@ inline Status Validate(const SparseMatmulArgs& args) {
   if (status.ok()) status = ValidateShape({batch, args.outer, Max(rows, cols), m, heads * width});
   if (status.ok() && args.codes.bytes) status = Validate(args.codes, args.shape);
   if (!status.ok()) return status;
-  if (args.single_weights && PartBytes(args.dtype) != 8) {
+  if (args.single_weights && ComponentBytes(args.dtype) != 8) {
     return Invalid("single_weights needs a dtype with 64-bit parts");
   }
   if ((args.outer != 1 || args.codes.bytes || args.addend.y) &&
@@ -188,7 +188,7 @@ inline Status Validate(const SampledDotArgs& args) {
 inline Status Validate(const BilinearFormsArgs& args) {
   Status status = ValidateProduct(args.shape, {}, args.dtype);
   if (status.ok()) status = Validate(args.codes, args.shape);
-  if (status.ok()) status = ValidateShape(AsScatter(SumOfStretches(args, nullptr)).shape);
+  if (status.ok()) status = ValidateShape(AsScatter(SumOfBlocks(args, nullptr)).shape);
   if (!status.ok()) return status;
   return IsHalf(args.dtype) ? Invalid("forms need float32 or wider") : ValidateArrays(args);
 }

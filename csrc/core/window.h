@@ -16,19 +16,20 @@ struct Geometry {
 
   WindowAxis axes[kMaxWindowRank];
   const void* weights[kMaxWindowRank] = {};
-  const int32_t *starts, *lows;
-  int first;  // The first real axis.
+  const int32_t *starts, *offsets;  // The second is the first cell of a shard, or null.
+  int first;                        // The first real axis.
   int64_t outer, points, cells = 1, block = 1;
 
   explicit Geometry(const Windows& windows)
       : starts(windows.starts),
-        lows(windows.part.lows),
+        offsets(windows.part.lows),
         first(kMaxWindowRank - windows.rank),
         outer(windows.outer),
         points(windows.points) {
     for (int a = 0; a < windows.rank; ++a) {
       const int64_t n = windows.grid[a];
-      axes[first + a] = {n, windows.size[a], ModeOf(windows, a), lows ? windows.part.whole[a] : n};
+      axes[first + a] = {n, windows.size[a], ModeOf(windows, a),
+                         offsets ? windows.part.whole[a] : n};
       if (windows.weighted && !windows.coordinates.data) weights[first + a] = windows.weights[a];
       cells *= n;
       block *= windows.size[a];
@@ -72,7 +73,7 @@ inline int64_t ValueBytes(const Windows& w, DType dtype) {
 }
 
 inline Extent WeightExtent(const Windows& w, DType dtype, int axis, const void* data) {
-  return {data, w.batch * w.points * w.size[axis] * PartBytes(dtype)};
+  return {data, w.batch * w.points * w.size[axis] * ComponentBytes(dtype)};
 }
 
 inline Extent CoordinateExtent(const Windows& w, int64_t bytes_of_each, const void* data) {
@@ -87,7 +88,8 @@ inline Extent ResultExtent(const AddWindowsArgs& args) {
 }
 inline Extent ResultExtent(const WeightGradientArgs& args) {
   return args.windows.coordinates.data
-             ? CoordinateExtent(args.windows, Max<int64_t>(PartBytes(args.dtype), 4), args.result)
+             ? CoordinateExtent(args.windows, Max<int64_t>(ComponentBytes(args.dtype), 4),
+                                args.result)
              : WeightExtent(args.windows, args.dtype, args.axis, args.result);
 }
 
@@ -138,7 +140,7 @@ void ForInputs(const WeightGradientArgs& args, Visit visit) {
 
 inline Status ValidateCoordinates(const Windows& w, DType dtype) {
   const Coordinates& given = w.coordinates;
-  const bool is_wide_enough = given.dtype == DType::kFloat32 && PartBytes(dtype) <= 4;
+  const bool is_wide_enough = given.dtype == DType::kFloat32 && ComponentBytes(dtype) <= 4;
   if (!w.weighted || (given.dtype != DType::kFloat64 && !is_wide_enough))
     return Invalid(
         "coordinates are for weighted windows, and are float32 or float64, as wide as the grid");

@@ -1,7 +1,7 @@
 // Which cells a window names along one axis.
 //
 // A place is a position along the axis, inside the grid or not. A mode turns a place into a cell of
-// the whole grid, of which the array at hand may hold only the part from `low` on.
+// the whole grid, of which the array at hand may hold only the shard from `low` on.
 #pragma once
 
 #include "csrc/core/portable.h"
@@ -27,7 +27,7 @@ struct TileSpan {
 };
 
 struct WindowAxis {
-  int32_t n = 1, size = 1;  // Of the part, and of a window.
+  int32_t n = 1, size = 1;  // Of the shard, and of a window.
   int32_t whole = 1, low = 0;
   int32_t period = 0;  // After which the places repeat, if they do.
   // A place before the grid is cell `bottom`, and one after it is `top - slope * place`.
@@ -48,9 +48,9 @@ struct WindowAxis {
 
   // A low that does not fit is moved until it does.
   JAXEXT_HD WindowAxis From(int32_t given_low) const {
-    WindowAxis part = *this;
-    part.low = Min(Max(given_low, 0), whole - n);
-    return part;
+    WindowAxis shard = *this;
+    shard.low = Min(Max(given_low, 0), whole - n);
+    return shard;
   }
 
   // A start with the same cells, which is in the first period, or else within a window of the grid.
@@ -74,13 +74,13 @@ struct WindowAxis {
     return place >= whole ? top - slope * place : Max(place, bottom);
   }
 
-  // Counted from `low`. Negative if it is dropped, or in another part.
+  // Counted from `low`. Negative if it is dropped, or in another shard.
   JAXEXT_HD int32_t Cell(int32_t place) const {
     const int32_t cell = WholeCell(place) - low;
     return cell < n ? cell : -1;
   }
 
-  // Whether the window lies in adjacent cells of the part. This takes any start.
+  // Whether the window lies in adjacent cells of the shard. This takes any start.
   JAXEXT_HD bool Holds(int32_t start) const { return (start >= low) & (start <= low + n - size); }
 
   JAXEXT_HD Reach ReachOf(int32_t start) const {

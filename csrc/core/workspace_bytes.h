@@ -94,7 +94,7 @@ Size SparseMatmulBytes(const SparseMatmulArgs& args, bool planned, const TermSiz
 
 template <class Size>
 Size BilinearFormsBytes(int64_t value_bytes, Size results, Size m, Size width) {
-  const Size sums = (m + (kStretch - 1)) / kStretch * width;
+  const Size sums = (m + (kFormBlock - 1)) / kFormBlock * width;
   return results * sums * value_bytes + kPaddingBytes + ReduceBytes(value_bytes, sums, results);
 }
 

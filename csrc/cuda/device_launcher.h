@@ -135,27 +135,27 @@ JAXEXT_HD T LoadIf(bool wanted, const T* from, int64_t index, T otherwise = {}) 
 template <class Bits>
 using Native = std::conditional_t<sizeof(Bits) == 4, unsigned, unsigned long long>;
 
-// Integer atomics. Each gives what the cell held.
+// Integer atomics. Each gives what the word held.
 #define JAXEXT_ATOMIC(name, call)                                                                  \
   template <class Bits>                                                                            \
   JAXEXT_HD Bits name([[maybe_unused]] Bits* given, [[maybe_unused]] std::decay_t<Bits> operand) { \
-    [[maybe_unused]] auto* cell = reinterpret_cast<Native<Bits>*>(given);                          \
+    [[maybe_unused]] auto* word = reinterpret_cast<Native<Bits>*>(given);                          \
     [[maybe_unused]] const Native<Bits> value = operand;                                           \
     return JAXEXT_ON_DEVICE(call);                                                                 \
   }
-JAXEXT_ATOMIC(AtomicAdd, atomicAdd(cell, value))
-JAXEXT_ATOMIC(AtomicMax, atomicMax(cell, value))
-JAXEXT_ATOMIC(AtomicClaim, atomicCAS(cell, Native<Bits>{0}, value))
-JAXEXT_ATOMIC(SharedAdd, atomicAdd(cell, value))
-JAXEXT_ATOMIC(SharedMax, atomicMax(cell, value))
-JAXEXT_ATOMIC(SharedClaim, atomicCAS(cell, Native<Bits>{0}, value))
-JAXEXT_ATOMIC(SharedOr, atomicOr(cell, value))
-JAXEXT_ATOMIC(SharedExchange, atomicExch(cell, value))
+JAXEXT_ATOMIC(AtomicAdd, atomicAdd(word, value))
+JAXEXT_ATOMIC(AtomicMax, atomicMax(word, value))
+JAXEXT_ATOMIC(AtomicClaim, atomicCAS(word, Native<Bits>{0}, value))
+JAXEXT_ATOMIC(SharedAdd, atomicAdd(word, value))
+JAXEXT_ATOMIC(SharedMax, atomicMax(word, value))
+JAXEXT_ATOMIC(SharedClaim, atomicCAS(word, Native<Bits>{0}, value))
+JAXEXT_ATOMIC(SharedOr, atomicOr(word, value))
+JAXEXT_ATOMIC(SharedExchange, atomicExch(word, value))
 
 template <class Bits>
-JAXEXT_HD Bits AtomicExtreme(Bits* cell, Bits value, bool is_signed, bool is_least) {
+JAXEXT_HD Bits AtomicExtreme(Bits* word, Bits value, bool is_signed, bool is_least) {
   auto in = [&](auto own) -> Bits {
-    [[maybe_unused]] auto* typed = reinterpret_cast<decltype(own)*>(cell);
+    [[maybe_unused]] auto* typed = reinterpret_cast<decltype(own)*>(word);
     return JAXEXT_ON_DEVICE(is_least ? atomicMin(typed, own) : atomicMax(typed, own));
   };
   return is_signed ? in(std::make_signed_t<Native<Bits>>(value)) : in(Native<Bits>{value});

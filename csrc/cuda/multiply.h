@@ -13,20 +13,20 @@ JAXEXT_HD void MultiplyComplex(const T* a, const T* b, T* product) {
   product[0] = real;
 }
 
-// Multiplies each value of a cell by the `index`-th of some real or complex factors.
+// Multiplies each value of a packet by the `i`-th of some real or complex factors.
 template <class T, int kCount>
-JAXEXT_HD void Scale(Vector<T, kCount>& cell, const void* factors, int64_t index, bool is_complex) {
-  const T* parts = static_cast<const T*>(factors) + (index << is_complex);
+JAXEXT_HD void Scale(Vector<T, kCount>& packet, const void* factors, int64_t i, bool is_complex) {
+  const T* components = static_cast<const T*>(factors) + (i << is_complex);
   const bool at_once = is_complex && reinterpret_cast<uintptr_t>(factors) % (2 * sizeof(T)) == 0;
-  const auto pair = LoadIf(at_once, reinterpret_cast<const Vector<T, 2>*>(factors), index);
-  const T factor[] = {LoadIf(!at_once, parts, 0, pair.at[0]),
-                      LoadIf(!at_once && is_complex, parts, 1, pair.at[1])};
+  const auto pair = LoadIf(at_once, reinterpret_cast<const Vector<T, 2>*>(factors), i);
+  const T factor[] = {LoadIf(!at_once, components, 0, pair.at[0]),
+                      LoadIf(!at_once && is_complex, components, 1, pair.at[1])};
   if (kCount > 1 && is_complex) {
     JAXEXT_UNROLL
-    for (int i = 0; i + 1 < kCount; i += 2) MultiplyComplex(factor, cell.at + i, cell.at + i);
+    for (int k = 0; k + 1 < kCount; k += 2) MultiplyComplex(factor, packet.at + k, packet.at + k);
   } else {
     JAXEXT_UNROLL
-    for (int i = 0; i < kCount; ++i) cell.at[i] *= factor[0];
+    for (int k = 0; k < kCount; ++k) packet.at[k] *= factor[0];
   }
 }
 

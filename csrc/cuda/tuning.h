@@ -40,7 +40,7 @@ inline GatherChoice ChooseGather(const GatherArgs& args) {
     return {GatherPath::kDirect, unit};
   }
   const bool vectors = WidestAccess(args.result, shape.m * unit) >= StagedVector(unit) * unit;
-  // Spans are long enough that copying the tables is a small part of the work.
+  // Spans are long enough that copying the tables is a small component of the work.
   const int64_t step = kGatherThreads * (vectors ? StagedVector(unit) : 1);
   const int64_t span = CeilDiv(Max<int64_t>(8 * shape.n, 1024), step) * step;
   const int64_t spare = Rows(shape) * CeilDiv(shape.m, span) / kEnoughBlocks;
@@ -114,9 +114,9 @@ inline int64_t ColumnSharers(int64_t columns, int64_t threads_for_one) {
   return CeilDiv(columns, Min<int64_t>((columns * threads_for_one >> 16) + 1, 8));
 }
 
-// Whether reading a window of positions whole moves less than a sector for each term in it would.
-JAXEXT_HD bool PaysToStage(int64_t window_bytes, int64_t terms) {
-  return window_bytes <= terms * kSectorBytes;
+// Whether reading a range of positions whole moves less than a sector for each term in it would.
+JAXEXT_HD bool PaysToStage(int64_t range_bytes, int64_t terms) {
+  return range_bytes <= terms * kSectorBytes;
 }
 
 inline OrderPath ChooseSort(int64_t m) {
@@ -124,7 +124,7 @@ inline OrderPath ChooseSort(int64_t m) {
 }
 
 // For an order that has been made, and in which each bin's start may be known. `is_narrow` says
-// whether the terms are reals to sum, one cell to a row.
+// whether the terms are reals to sum, one packet to a row.
 inline ScatterChoice ChooseRuns(const Shape& shape, bool has_offsets, bool is_narrow) {
   if (!has_offsets) return {ScatterPath::kRunsBySlot};
   const int64_t even_runs = shape.m / shape.n / kRun + 1;
@@ -187,18 +187,19 @@ enum class ReadPath { kGeneral, kNearest, kLinear, kLines, kLinesOfPairs };
 
 inline ReadPath ChooseReadPath(const ReadWindowsArgs& args) {
   const Windows& w = args.windows;
-  const int64_t cell_bytes = w.channels * ElementBytes(args.dtype), part = PartBytes(args.dtype);
+  const int64_t cell_bytes = w.channels * ElementBytes(args.dtype),
+                real = ComponentBytes(args.dtype);
   const auto [least, most] = std::minmax_element(w.size, w.size + w.rank);
   const int64_t cells = Geometry(w).cells,
-                reals = Max(cells, w.points) * w.batch * cell_bytes / part;
+                reals = Max(cells, w.points) * w.batch * cell_bytes / real;
   const auto& derivatives = w.coordinates.derivatives;
-  if (part < 4 || w.part.lows || w.rank > 3 || !*least || !cells || !reals || reals > INT32_MAX)
+  if (real < 4 || w.part.lows || w.rank > 3 || !*least || !cells || !reals || reals > INT32_MAX)
     return ReadPath::kGeneral;
   if (*least == *most && *most <= 2 && !(derivatives[0] | derivatives[1] | derivatives[2]))
     return *most == 1 ? ReadPath::kNearest : ReadPath::kLinear;
   // With a sector in each cell, a thread for each real wastes nothing.
-  const bool in_pairs = WidestAccess(args.grid, args.result, cell_bytes) >= 2 * part;
-  if (w.rank == 1 || cell_bytes >= kSectorBytes || *most * cell_bytes > (part << (7 + in_pairs)) ||
+  const bool in_pairs = WidestAccess(args.grid, args.result, cell_bytes) >= 2 * real;
+  if (w.rank == 1 || cell_bytes >= kSectorBytes || *most * cell_bytes > (real << (7 + in_pairs)) ||
       *most > 2 * w.size[w.rank - 1])
     return ReadPath::kGeneral;
   return in_pairs ? ReadPath::kLinesOfPairs : ReadPath::kLines;

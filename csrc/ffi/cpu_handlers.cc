@@ -2,12 +2,10 @@
 
 #include <variant>
 
-#include "csrc/cpu/add_sums.h"
-#include "csrc/cpu/at_once.h"
-#include "csrc/cpu/first_positions.h"
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/merge.h"
-#include "csrc/cpu/slice_bins.h"
+#include "csrc/cpu/calls.h"
+#include "csrc/cpu/scatter/slice_bins.h"
+#include "csrc/ffi/binding.h"
+#include "csrc/ffi/calls.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
 
@@ -36,30 +34,33 @@ namespace jaxext {
 namespace {
 
 // The future is ready once the last task ends, so this thread never waits for the pool.
-// `kept` lives until then.
-template <class Args>
-Outcome StartCall(cpu::Job (*make_job)(const Args&, int64_t), ffi::ThreadPool& threads,
-                  Attributes attributes, const ffi::Error& decoded, const Args& args,
-                  std::shared_ptr<void> kept = nullptr) {
-  if (decoded.failure()) return decoded;
-  if (const auto status = cpu::DoAtOnce(make_job, args)) return AsError(*status);
+template <class MakeJob>
+Outcome StartJob(ffi::ThreadPool& threads, Attributes attributes, int64_t cost, MakeJob make_job) {
   ffi::Promise promise;
   ffi::Future future(promise);
   const int64_t devices = Max(AttributeReader{attributes}.GetOrZero<int32_t>("devices"), 1);
   const cpu::Pool pool{CeilDiv(threads.num_threads(), devices),
                        [&](std::function<void()> work) { threads.Schedule(std::move(work)); }};
-  cpu::Start(make_job, args, pool, [promise, kept](Status status) mutable {
+  cpu::StartCall(cost, pool, make_job, [promise](Status status) mutable {
     status.ok() ? promise.SetAvailable() : promise.SetError(AsError(status));
   });
   return future;
+}
+
+template <class Args>
+Outcome Call(ffi::ThreadPool& threads, Attributes attributes, const ffi::Error& decoded,
+             const Args& args) {
+  if (decoded.failure()) return decoded;
+  if (const auto status = cpu::DoAtOnce(args)) return AsError(*status);
+  return StartJob(threads, attributes, cpu::Cost(args),
+                  [&](int64_t count) { return cpu::JobOf(args, count); });
 }
 
 Outcome Gather(ffi::ThreadPool threads, ffi::AnyBuffer operand, ffi::AnyBuffer indices,
                ffi::RemainingArgs /*ballast*/, ffi::Result<ffi::AnyBuffer> result,
                Attributes attributes) {
   GatherArgs args;
-  return StartCall(cpu::GatherJob, threads, attributes,
-                   DecodeGather(operand, indices, *result, attributes, args), args);
+  return Call(threads, attributes, DecodeGather(operand, indices, *result, attributes, args), args);
 }
 
 Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
@@ -67,11 +68,11 @@ Outcome Scatter(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer 
                 Attributes attributes) {
   ScatterArgs args;
   cuda::Plan unused;
-  return StartCall(cpu::ScatterJob, threads, attributes,
-                   DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
+  return Call(threads, attributes,
+              DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
 }
 
-template <class Args, cpu::Job (*kMakeJob)(const Args&, int64_t)>
+template <class Args>
 Outcome OnSlices(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer starts,
                  ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result,
                  Attributes attributes) try {
@@ -79,17 +80,21 @@ Outcome OnSlices(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer
   Slices slices;
   const ffi::Error error = DecodeSlices(updates, starts, rest, *result, attributes, args, slices);
   if (error.failure()) return error;
-  cpu::JoinAdjacentBins(slices, args.shape);
-  cpu::LocalScratch local;
-  const auto lasting = cpu::IsDoneAtOnce(args) ? nullptr : std::make_shared<cpu::Scratch>();
-  args.indices = cpu::BinsOfSlices(slices, args.indices, lasting ? *lasting : local);
-  return StartCall(kMakeJob, threads, attributes, error, args, lasting);
+  if (!cpu::WakesPool(cpu::Cost(args))) {
+    const cpu::SliceBins bins(slices, args);
+    bins.Find(0, slices.count);
+    return Call(threads, attributes, error, args);
+  }
+  const auto bins = std::make_shared<cpu::SliceBins>(slices, args);
+  if (const Status status = Validate(args); !status.ok()) return AsError(status);
+  return StartJob(threads, attributes, cpu::Cost(args),
+                  [&](int64_t count) { return cpu::AfterBins(bins, args, count); });
 } catch (const std::bad_alloc&) {
   return AsError(cpu::kNoMemory);
 }
 
-constexpr auto ScatterSlices = OnSlices<ScatterArgs, cpu::ScatterJob>;
-constexpr auto AddSums = OnSlices<cpu::AddSumsArgs, cpu::AddSumsJob>;
+constexpr auto ScatterSlices = OnSlices<ScatterArgs>;
+constexpr auto AddSums = OnSlices<cpu::AddSumsArgs>;
 
 Outcome Merge(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer indices,
               ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
@@ -98,22 +103,20 @@ Outcome Merge(ffi::ThreadPool threads, ffi::AnyBuffer updates, ffi::AnyBuffer in
   AttributeReader reader{attributes};
   args.bins = reader.Get<int64_t>("bins");
   if (reader.error.failure()) return reader.error;
-  return StartCall(cpu::MergeJob, threads, attributes,
-                   DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
+  return Call(threads, attributes,
+              DecodeScatter(updates, indices, rest, *result, attributes, args, unused), args);
 }
 
 Outcome Reduce(ffi::ThreadPool threads, ffi::AnyBuffer values, ffi::RemainingArgs /*ballast*/,
                ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   ReduceArgs args;
-  return StartCall(cpu::ReduceJob, threads, attributes,
-                   DecodeReduce(values, *result, attributes, args), args);
+  return Call(threads, attributes, DecodeReduce(values, *result, attributes, args), args);
 }
 
 Outcome SplineFilter(ffi::ThreadPool threads, ffi::AnyBuffer input, ffi::RemainingArgs /*ballast*/,
                      ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   SplineFilterArgs args;
-  return StartCall(cpu::SplineFilterJob, threads, attributes,
-                   Decode(input, *result, attributes, args), args);
+  return Call(threads, attributes, Decode(input, *result, attributes, args), args);
 }
 
 Outcome SparseMatmul(ffi::ThreadPool threads, ffi::AnyBuffer x, ffi::AnyBuffer cols,
@@ -121,66 +124,44 @@ Outcome SparseMatmul(ffi::ThreadPool threads, ffi::AnyBuffer x, ffi::AnyBuffer c
                      Attributes attributes) {
   SparseMatmulArgs args;
   cuda::Plan unused;
-  return StartCall(cpu::SparseMatmulJob, threads, attributes,
-                   DecodeSparseMatmul(x, cols, rest, *result, attributes, args, unused), args);
+  return Call(threads, attributes,
+              DecodeSparseMatmul(x, cols, rest, *result, attributes, args, unused), args);
 }
 
 // The calls that take no plan.
-template <class Args, cpu::Job (*kMakeJob)(const Args&, int64_t)>
+template <class Args>
 Outcome Plain(ffi::ThreadPool threads, ffi::AnyBuffer first, ffi::AnyBuffer second,
               ffi::RemainingArgs rest, ffi::Result<ffi::AnyBuffer> result, Attributes attributes) {
   Args args;
-  return StartCall(kMakeJob, threads, attributes,
-                   Decode(first, second, rest, *result, attributes, args), args);
+  return Call(threads, attributes, Decode(first, second, rest, *result, attributes, args), args);
 }
 
-constexpr auto SampledDot = Plain<SampledDotArgs, cpu::SampledDotJob>;
-constexpr auto BilinearForms = Plain<BilinearFormsArgs, cpu::BilinearFormsJob>;
-constexpr auto ReadWindows = Plain<ReadWindowsArgs, cpu::ReadWindowsJob>;
-constexpr auto AddWindows = Plain<AddWindowsArgs, cpu::AddWindowsJob>;
-constexpr auto WeightGradient = Plain<WeightGradientArgs, cpu::WeightGradientJob>;
+constexpr auto SampledDot = Plain<SampledDotArgs>;
+constexpr auto BilinearForms = Plain<BilinearFormsArgs>;
+constexpr auto ReadWindows = Plain<ReadWindowsArgs>;
+constexpr auto AddWindows = Plain<AddWindowsArgs>;
+constexpr auto WeightGradient = Plain<WeightGradientArgs>;
 
-ffi::Error FirstPositions(ffi::BufferR2<ffi::U32> bins, ffi::RemainingArgs /*ballast*/,
-                          ffi::ResultBufferR2<ffi::U32> firsts) try {
-  if (ffi::Error error = CheckFirstPositions(bins, *firsts); error.failure()) return error;
+Outcome FirstPositions(ffi::ThreadPool threads, ffi::BufferR2<ffi::U32> bins,
+                       ffi::RemainingArgs /*ballast*/, ffi::ResultBufferR2<ffi::U32> firsts,
+                       Attributes attributes) {
   const auto shape = bins.dimensions();
-  cpu::FirstPositions(bins.typed_data(), shape[0], shape[1], firsts->typed_data());
-  return ffi::Error::Success();
-} catch (const std::bad_alloc&) {
-  return AsError(cpu::kNoMemory);
+  const cpu::FirstPositionsArgs args{bins.typed_data(), shape[0], shape[1], firsts->typed_data()};
+  return Call(threads, attributes, CheckFirstPositions(bins, *firsts), args);
 }
 
-auto BindFirst() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<ffi::AnyBuffer>(); }
-
-auto BindOneArray() {
-  return BindFirst().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>();
-}
-
-auto BindCall() {
-  return BindFirst()
-      .Arg<ffi::AnyBuffer>()
-      .RemainingArgs()
-      .Ret<ffi::AnyBuffer>()
-      .Attrs<Attributes>();
+template <auto kHandler>
+XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame) {
+  static auto* const handler = BindingOf<ffi::ThreadPool>(kHandler).To(kHandler).release();
+  return handler->Call(frame);
 }
 
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuGather, Gather, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatter, Scatter, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuScatterSlices, ScatterSlices, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuAddSums, AddSums, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuMerge, Merge, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReduce, Reduce, BindOneArray());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSplineFilter, SplineFilter, BindOneArray());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSparseMatmul, SparseMatmul, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuSampledDot, SampledDot, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuBilinearForms, BilinearForms, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuReadWindows, ReadWindows, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuAddWindows, AddWindows, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCpuWeightGradient, WeightGradient, BindCall());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    JaxextCpuFirstPositions, FirstPositions,
-    ffi::Ffi::Bind().Arg<ffi::BufferR2<ffi::U32>>().RemainingArgs().Ret<ffi::BufferR2<ffi::U32>>());
+std::vector<CustomCall> CustomCalls() {
+#define ON_BOTH(Name, name, version) {#name, version, true, reinterpret_cast<void*>(Handle<Name>)},
+#define ON_CPU(Name, name, version) {#name, version, false, reinterpret_cast<void*>(Handle<Name>)},
+  return {JAXEXT_CALLS_OF_BOTH_BACK_ENDS(ON_BOTH) JAXEXT_CALLS_OF_CPU_ALONE(ON_CPU)};
+}
 
 }  // namespace jaxext

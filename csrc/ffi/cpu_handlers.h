@@ -1,18 +1,16 @@
 #pragma once
 
-#include "xla/ffi/api/ffi.h"
+#include <vector>
 
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuGather);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuScatter);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuScatterSlices);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuAddSums);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuMerge);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuReduce);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuFirstPositions);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuSparseMatmul);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuSampledDot);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuBilinearForms);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuReadWindows);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuAddWindows);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuWeightGradient);
-XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxextCpuSplineFilter);
+namespace jaxext {
+
+struct CustomCall {
+  const char* name;
+  int newest_version;
+  bool has_cuda;
+  void* cpu_handler;
+};
+
+std::vector<CustomCall> CustomCalls();
+
+}  // namespace jaxext

@@ -5,6 +5,8 @@
 #include "csrc/cuda/family.h"
 #include "csrc/cuda/internal.h"
 #include "csrc/ffi/arrays_of_call.h"
+#include "csrc/ffi/binding.h"
+#include "csrc/ffi/calls.h"
 #include "csrc/ffi/decode_products.h"
 #include "csrc/ffi/decode_windows.h"
 
@@ -163,50 +165,20 @@ auto BindInitialize() {
   return ffi::Ffi::Bind<ffi::ExecutionStage::kInitialize>().RemainingArgs().RemainingRets().Attrs();
 }
 
-auto BindOneArray() { return ffi::Ffi::Bind().Ctx<StreamContext>().Arg<ffi::AnyBuffer>(); }
-
-auto BindTwoArrays() { return BindOneArray().Arg<ffi::AnyBuffer>(); }
-
-auto BindPlain() {
-  return BindTwoArrays().RemainingArgs().Ret<ffi::AnyBuffer>().Attrs<Attributes>();
-}
-
-auto BindWithWorkspace() {
-  return BindTwoArrays()
-      .RemainingArgs()
-      .Ret<ffi::AnyBuffer>()
-      .Ret<ffi::BufferR1<ffi::U8>>()
-      .Attrs<Attributes>();
-}
-
 }  // namespace
 
-#define JAXEXT_HANDLER(name, binding)                                                    \
-  XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxextCudaInitialize##name, Initialize<cuda::k##name>,   \
-                                BindInitialize(), {ffi::Traits::kCmdBufferCompatible});  \
-  extern "C" XLA_FFI_Error* JaxextCuda##name(XLA_FFI_CallFrame* frame) {                 \
-    XLA_FFI_DEFINE_HANDLER(handler, name, binding, {ffi::Traits::kCmdBufferCompatible}); \
-    NoteArrays(*frame);                                                                  \
-    return handler(frame);                                                               \
+#define JAXEXT_HANDLER(Name, name, version)                                             \
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxext_initialize_##name, Initialize<cuda::k##Name>,    \
+                                BindInitialize(), {ffi::Traits::kCmdBufferCompatible}); \
+  extern "C" XLA_FFI_Error* jaxext_execute_##name(XLA_FFI_CallFrame* frame) {           \
+    XLA_FFI_DEFINE_HANDLER(handler, Name, BindingOf<StreamContext>(Name),               \
+                           {ffi::Traits::kCmdBufferCompatible});                        \
+    NoteArrays(*frame);                                                                 \
+    return handler(frame);                                                              \
   }
 
 #pragma GCC visibility push(default)
-JAXEXT_HANDLER(Gather, BindTwoArrays().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
-JAXEXT_HANDLER(Scatter, BindWithWorkspace());
-JAXEXT_HANDLER(
-    Reduce, BindOneArray().Ret<ffi::AnyBuffer>().Ret<ffi::BufferR1<ffi::U8>>().Attrs<Attributes>());
-JAXEXT_HANDLER(SparseMatmul, BindWithWorkspace());
-JAXEXT_HANDLER(SampledDot, BindPlain());
-JAXEXT_HANDLER(BilinearForms, BindWithWorkspace());
-JAXEXT_HANDLER(ReadWindows, BindPlain());
-JAXEXT_HANDLER(AddWindows, BindWithWorkspace());
-JAXEXT_HANDLER(WeightGradient, BindPlain());
-JAXEXT_HANDLER(SplineFilter, BindOneArray().Ret<ffi::AnyBuffer>().Attrs<Attributes>());
-JAXEXT_HANDLER(FirstPositions, ffi::Ffi::Bind()
-                                   .Ctx<StreamContext>()
-                                   .Arg<ffi::BufferR2<ffi::U32>>()
-                                   .Ret<ffi::BufferR2<ffi::U32>>()
-                                   .Ret<ffi::BufferR1<ffi::U8>>());
+JAXEXT_CALLS_OF_BOTH_BACK_ENDS(JAXEXT_HANDLER)
 #pragma GCC visibility pop
 
 }  // namespace jaxext

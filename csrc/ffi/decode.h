@@ -10,7 +10,7 @@
 //   reduce   (values) -> result, [workspace]; `span` axes from `axis` on are reduced
 //   first_positions  (bins) -> firsts, [workspace]
 //
-// These are only for a CPU, and csrc/cpu has a header for the first two:
+// These are only for a CPU, and csrc/cpu/totals describes the first two:
 //
 //   merge           (updates, indices) -> sums
 //   add_sums        (updates, *starts, total) -> result

@@ -137,7 +137,7 @@ ffi::Error DecodeSparseMatmul(ffi::AnyBuffer x, ffi::AnyBuffer cols, ffi::Remain
   if (reader.GetOrZero<bool>("adds")) args.addend = reader.ReadAddend(x, args.dtype);
   if (weighted) {
     const DType own = ToDType(weights.element_type()).value_or(DType::kBool);
-    args.single_weights = RealOf(own) == DType::kFloat32 && PartBytes(args.dtype) == 8;
+    args.single_weights = RealOf(own) == DType::kFloat32 && ComponentBytes(args.dtype) == 8;
     const DType single = IsComplex(args.dtype) ? DType::kComplex64 : DType::kFloat32;
     args.real_weights =
         reader.IsRealPart(weights, args.single_weights ? single : args.dtype,

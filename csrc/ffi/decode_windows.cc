@@ -16,7 +16,7 @@ void ReadVisitsAndPart(CallReader& reader, ffi::AnyBuffer otherwise, Windows& wi
   auto next = [&](ffi::DataType type, size_t count) {
     const ffi::AnyBuffer array = reader.Next(otherwise);
     reader.Require(array.element_type() == type && array.element_count() == count,
-                   "visits or lows do not match their windows in dtype or size");
+                   "the permutation or offsets do not match their windows in dtype or size");
     return array.untyped_data();
   };
   if (reader.GetOrZero<bool>("has_visits"))

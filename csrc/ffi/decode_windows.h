@@ -15,7 +15,7 @@
 //   `derivatives`, `origins`  if `spline_size` is not 0. Then coordinates, (rank, *batch, *points),
 //                             stand in for the starts, and there are no weights.
 //   `has_visits`              they are one more array
-//   `whole_0` to `whole_3`    if `is_part`, and the part's lows are the last array
+//   `whole_0` to `whole_3`    if `is_part`, and the shard's offsets are the last array
 // With it `weight_gradient` has a fill too.
 //
 //   spline_filter    (input) -> result, with `axis`, `order` and `out_of_range`

@@ -23,14 +23,14 @@ class _OutOfBoundsAt(OOBError):
         )
 
 
-def set_rule(primitive: Primitive, strays_of: Callable[..., Sequence[Any]], computes: bool) -> None:
-    """`strays_of` takes the primitive's arguments. If it `computes`, a NaN is reported too."""
+def set_rule(primitive: Primitive, out_of_bounds: Callable[..., Sequence[Any]], computes: bool) -> None:
+    """`out_of_bounds` takes the primitive's arguments. If it `computes`, a NaN is reported too."""
 
     def rule(*arguments: Any, **params: Any) -> tuple[Any, Any]:
         context, (error, enabled, *arrays) = arguments[:_CONTEXTS], arguments[_CONTEXTS:]
         result = primitive.bind(*arrays, **params)
         for mask, shape, axis, indices in (
-            strays_of(*arrays, **params) if OOBError in enabled else ()
+            out_of_bounds(*arrays, **params) if OOBError in enabled else ()
         ):
             if mask.size == 0:
                 continue

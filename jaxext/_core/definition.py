@@ -73,7 +73,7 @@ class Call(NamedTuple, Generic[P]):
     params: Params  # The primitive's own.
 
 
-class Stray(NamedTuple):
+class OutOfBounds(NamedTuple):
     """Which indices miss an array."""
 
     mask: jax.Array
@@ -148,7 +148,7 @@ class Definition(abc.ABC, Generic[P]):
         """The groups that may be sharded though the result lacks them: `on_share` communicates."""
 
     @abc.abstractmethod
-    def strays(self, call: Call[P]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[P]) -> list[OutOfBounds]:
         """The indices that are left out for being out of range, which `checkify` reports."""
 
     @abc.abstractmethod

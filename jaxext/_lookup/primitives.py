@@ -26,7 +26,7 @@ from jaxext._core.definition import (
     Call,
     Definition,
     Group,
-    Stray,
+    OutOfBounds,
     Tangents,
 )
 from jaxext._core.dtypes import in_dtype_of, in_kernel_dtype, kernel_fill, summing_dtype
@@ -98,12 +98,12 @@ class LookupDefinition(Definition[Lookup]):
     def meeting_groups(self, call: Call[Lookup]) -> set[AxisGroup]:
         return {Group.BINS, *[Group.POSITIONS] * self.sums_positions(call)}
 
-    def strays(self, call: Call[Lookup]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Lookup]) -> list[OutOfBounds]:
         indices, indexing, _ = call.places
         shape = self.shape_of(call, BINNED)
         n = math.prod(indexing.n_of(shape))
         mask = indexing.mode.write.bins(indices, n, jnp) == n
-        return [Stray(mask, shape, indexing.axis if indexing.span == 1 else None, indices)]
+        return [OutOfBounds(mask, shape, indexing.axis if indexing.span == 1 else None, indices)]
 
     def is_piecewise_linear(self, call: Call[Lookup]) -> bool:
         return True

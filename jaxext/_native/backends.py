@@ -17,29 +17,16 @@ except ImportError as error:
     ) from error
 
 CUDA_LIBRARY = Path(get_library_dir(), "libjaxext_cuda.so")
-_CALLS = (
-    "gather",
-    "scatter",
-    "reduce",
-    "first_positions",
-    "sparse_matmul",
-    "sampled_dot",
-    "bilinear_forms",
-    "read_windows",
-    "add_windows",
-    "weight_gradient",
-    "spline_filter",
-)
-_CALLS_OF = {"cpu": (*_CALLS, "merge", "add_sums", "scatter_slices"), "cuda": _CALLS}
-# The others have one version.
-_NEWEST_VERSIONS = dict.fromkeys(
-    ["sparse_matmul", "read_windows", "add_windows", "weight_gradient"], 2
-)
+_NEWEST_VERSIONS = {name: version for name, version, _, _ in kernels.calls}
+_CALLS_OF = {
+    "cpu": list(_NEWEST_VERSIONS),
+    "cuda": [name for name, _, has_cuda, _ in kernels.calls if has_cuda],
+}
 
 
 def _targets(backend: str, call: str) -> list[str]:
     """A custom call's names, oldest first. Exports store them, so none changes its meaning."""
-    return [f"jaxext_{backend}_{call}_v{i + 1}" for i in range(_NEWEST_VERSIONS.get(call, 1))]
+    return [f"jaxext_{backend}_{call}_v{i + 1}" for i in range(_NEWEST_VERSIONS[call])]
 
 
 def target(backend: str, call: str) -> str:
@@ -64,12 +51,11 @@ def export_checks() -> list["jax.export.DisabledSafetyCheck"]:
 
 def _register_cuda_handlers(path: Path, platform: str) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
-
-    def handler(name: str) -> object:
-        return jax.ffi.pycapsule(getattr(library, "JaxextCuda" + name.title().replace("_", "")))
-
-    for call in _CALLS:
-        stages = {"initialize": handler(f"initialize_{call}"), "execute": handler(call)}
+    for call in _CALLS_OF["cuda"]:
+        stages = {
+            stage: jax.ffi.pycapsule(getattr(library, f"jaxext_{stage}_{call}"))
+            for stage in ("initialize", "execute")
+        }
         for name in _targets("cuda", call):
             jax.ffi.register_ffi_target(name, stages, platform=platform)
     return library
@@ -88,9 +74,9 @@ def _load_cuda() -> tuple[ctypes.CDLL | None, str | None]:
         return None, f"the CUDA library did not load ({error}). Reinstall jaxext on this machine"
 
 
-for _call in _CALLS_OF["cpu"]:
+for _call, _, _, _handler in kernels.calls:
     for _name in _targets("cpu", _call):
-        jax.ffi.register_ffi_target(_name, getattr(kernels, _call), platform="cpu")
+        jax.ffi.register_ffi_target(_name, _handler, platform="cpu")
 
 cuda_library, cuda_problem = _load_cuda()
 

@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 from jax.extend.mlir import ir
 
-from jaxext._core.definition import Argument, Axis, AxisGroup, Call, Group, Stray
+from jaxext._core.definition import Argument, Axis, AxisGroup, Call, Group, OutOfBounds
 from jaxext._core.index_rules import DROP
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share
@@ -79,7 +79,7 @@ class _OverCodes(Product[CodedPattern]):
             .items()
         ]
 
-    def strays(self, call: Call[CodedPattern]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[CodedPattern]) -> list[OutOfBounds]:
         return []
 
 

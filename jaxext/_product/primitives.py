@@ -22,7 +22,7 @@ from jaxext._core.definition import (
     AxisGroup,
     Call,
     Group,
-    Stray,
+    OutOfBounds,
 )
 from jaxext._core.index_rules import Mode, OutOfRange
 from jaxext._core.registry import registered
@@ -92,13 +92,13 @@ class _OverPattern(Product[Pattern]):
             places = dataclasses.replace(places, rows=rows, cols=cols)
         return super().with_one_more(group, places)
 
-    def strays(self, call: Call[Pattern]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Pattern]) -> list[OutOfBounds]:
         """A matrix that has been compressed has set its padding aside on purpose."""
         pattern, axis, found = call.places, call.places.batch_rank, []
         for side, layout in [(pattern.rows, BY_ROW), (pattern.cols, BY_COLUMN)]:
             shape = self.shape_of(call, layout)
             mask = side.rule.bins(side.indices, shape[axis], jnp) == shape[axis]
-            found.append(Stray(mask, shape, axis, side.indices))
+            found.append(OutOfBounds(mask, shape, axis, side.indices))
         return [] if pattern.rows.compressed or pattern.cols.compressed else found
 
     def sparsely_read(self, call: Call[Pattern]) -> list[str]:

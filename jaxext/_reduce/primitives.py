@@ -20,7 +20,7 @@ from jaxext._core.definition import (
     Call,
     Definition,
     Group,
-    Stray,
+    OutOfBounds,
     Tangents,
 )
 from jaxext._core.dtypes import in_dtype_of, in_kernel_dtype
@@ -72,7 +72,7 @@ class _Reduce(Definition[Span]):
     def meeting_groups(self, call: Call[Span]) -> set[AxisGroup]:
         return {Group.POSITIONS}
 
-    def strays(self, call: Call[Span]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Span]) -> list[OutOfBounds]:
         return []
 
     def title(self, params: Params) -> str:

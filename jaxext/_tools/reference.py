@@ -159,9 +159,9 @@ def bilinear_forms(
         np.add.at(sums, (entry % 32, owners, entry // 1024), terms)
         for half in (16, 8, 4, 2, 1):
             sums = sums[:half] + sums[half:]
-    stretches = sums.reshape(count, -1).T
+    blocks = sums.reshape(count, -1).T
     return scatter_rows(
-        "add", np.zeros((1, count), a.dtype), np.zeros(len(stretches), int), stretches
+        "add", np.zeros((1, count), a.dtype), np.zeros(len(blocks), int), blocks
     )[0]
 
 

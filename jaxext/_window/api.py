@@ -132,8 +132,8 @@ def _windows(starts: jax.Array | PointPlan, shape: Shape, size: Shape, modes: Mo
     if starts.size != size:
         raise ValueError(f"this plan is for windows of size {starts.size}, not of size {size}")
     # A stack of plans, used outside vmap, has no order of its own.
-    visits = starts.visits if starts.visits.ndim == 1 else None
-    return Windows(starts.starts, Framing(modes), visits=visits)
+    permutation = starts.visits if starts.visits.ndim == 1 else None
+    return Windows(starts.starts, Framing(modes), permutation=permutation)
 
 
 @functools.partial(_jit, static_argnums=(2, 3, 4))

@@ -107,11 +107,11 @@ def _describe(
         numbers["spline_size"] = spline.order + 1
         numbers.update(derivatives=_packed(derivatives), origins=_packed(spline.origins))
     # A plan is of no use to a device that has only some of its points.
-    points, visits = _batch_and_points(windows, where, spline)[1], windows.visits
-    if reads and visits is not None and visits.shape[-1] == points:
-        last, flags["has_visits"] = [*last, visits], True
-    if windows.lows is not None:
-        last, flags["is_part"] = [*last, windows.lows], True
+    points, permutation = _batch_and_points(windows, where, spline)[1], windows.permutation
+    if reads and permutation is not None and permutation.shape[-1] == points:
+        last, flags["has_visits"] = [*last, permutation], True
+    if windows.offsets is not None:
+        last, flags["is_part"] = [*last, windows.offsets], True
         numbers |= {f"whole_{axis}": n for axis, n in enumerate(framing.all_cells)}
     return where, last, {**flags, **{name: np.int32(number) for name, number in numbers.items()}}
 

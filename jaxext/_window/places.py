@@ -34,7 +34,7 @@ class WindowGroup(AxisGroup):
 
     COORDINATES = enum.auto()
     WINDOW = enum.auto()
-    VISITS = enum.auto()  # All of a batch's points, in a plan's order.
+    PERMUTATION = enum.auto()  # All of a batch's points, in a plan's order.
     TAPS_0, TAPS_1, TAPS_2, TAPS_3 = "0123"  # One point's weights along each axis.
 
 
@@ -51,7 +51,7 @@ class Framing:
     batch_rank: int = 0
     whole_axes: tuple[int, ...] = ()  # Those of the cells that every window covers exactly.
     may_overhang: bool = False  # Whether `checkify` lets a window reach outside the grid.
-    all_cells: tuple[int, ...] = ()  # Those of all devices, if the grid is one device's part.
+    all_cells: tuple[int, ...] = ()  # Those of all devices, if the grid is one device's shard.
 
 
 class Spline(NamedTuple):
@@ -76,8 +76,8 @@ def fill_in(fill: bytes, dtype: np.dtype) -> np.ndarray:
 INDEX_LAYOUTS: dict[str, Layout] = {
     "starts": STARTS,
     "transposed_starts": STARTS,
-    "visits": (Group.BATCH, WindowGroup.VISITS),
-    "lows": (WindowGroup.COORDINATES,),
+    "permutation": (Group.BATCH, WindowGroup.PERMUTATION),
+    "offsets": (WindowGroup.COORDINATES,),
 }
 
 
@@ -86,8 +86,8 @@ class Windows(NamedTuple):
     framing: Framing
     # The transpose's starts, if they differ. JAX may shift a slice to read it, yet drop its update.
     transposed_starts: AnyArray = None
-    visits: AnyArray = None  # From a plan.
-    lows: AnyArray = None  # The first cell of one device's part.
+    permutation: AnyArray = None  # From a plan.
+    offsets: AnyArray = None  # The first cell of one device's shard.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -135,7 +135,7 @@ class Windows(NamedTuple):
         return Lookup(jnp.where(inside, flat, -1), indexing)
 
     def own(self, share: Share) -> "Windows":
-        """For this device's part of the grid. The others' cells are left out."""
+        """For this device's shard of the grid. The others' cells are left out."""
         if not any(share.bin_axes):
             return self
         # A window that covers a whole axis is divided along with it.
@@ -143,7 +143,7 @@ class Windows(NamedTuple):
             bool(axes) and a not in self.framing.whole_axes for a, axes in enumerate(share.bin_axes)
         ]
         sides = list(zip(is_cut, share.bin_axes, share.own_n, share.n, strict=True))
-        lows = [lax.axis_index(axes) * own if cut else 0 for cut, axes, own, _ in sides]
+        offsets = [lax.axis_index(axes) * own if cut else 0 for cut, axes, own, _ in sides]
         cells = tuple(n if cut else own for cut, _, own, n in sides)
         framing = dataclasses.replace(self.framing, all_cells=cells)
-        return self._replace(framing=framing, lows=jnp.array(lows, np.int32))
+        return self._replace(framing=framing, offsets=jnp.array(offsets, np.int32))

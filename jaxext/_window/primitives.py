@@ -21,7 +21,7 @@ from jaxext._core.definition import (
     Call,
     Definition,
     Group,
-    Stray,
+    OutOfBounds,
     Tangents,
 )
 from jaxext._core.dtypes import in_dtype_of, in_kernel_dtype, kernel_fill, summing_dtype
@@ -63,7 +63,7 @@ class WindowDefinition(Definition[Windows]):
 
     def ranks(self, call: Call[Windows]) -> dict[AxisGroup, int]:
         framing = call.places.framing
-        return dict.fromkeys((WindowGroup.COORDINATES, WindowGroup.VISITS, *TAPS), 1) | {
+        return dict.fromkeys((WindowGroup.COORDINATES, WindowGroup.PERMUTATION, *TAPS), 1) | {
             Group.BATCH: framing.batch_rank,
             Group.OUTER: framing.axis - framing.batch_rank,
             Group.BINS: call.places.rank,
@@ -72,8 +72,8 @@ class WindowDefinition(Definition[Windows]):
         }
 
     def mapped_groups(self, mapped: Sequence[Argument]) -> Sequence[AxisGroup]:
-        # A plan's visits are mapped along with its starts.
-        layouts = [self.result, *(each.layout for each in mapped if each.name != "visits")]
+        # A plan's permutation is mapped along with its starts.
+        layouts = [self.result, *(each.layout for each in mapped if each.name != "permutation")]
         for groups in ([Group.POSITIONS], self.shared_groups):
             if all(groups[0] in layout for layout in layouts):
                 return groups
@@ -87,10 +87,10 @@ class WindowDefinition(Definition[Windows]):
         axis = framing.axis + (group in (Group.BATCH, Group.OUTER))
         rank = framing.batch_rank + (group is Group.BATCH)
         framing = dataclasses.replace(framing, axis=axis, batch_rank=rank)
-        visits = None if group is Group.POSITIONS else places.visits
-        return places._replace(framing=framing, visits=visits)
+        permutation = None if group is Group.POSITIONS else places.permutation
+        return places._replace(framing=framing, permutation=permutation)
 
-    def strays(self, call: Call[Windows]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Windows]) -> list[OutOfBounds]:
         windows, shape = call.places, self.shape_of(call, BINNED)
         drops = np.equal(windows.framing.modes, EdgeMode.DROP)
         if not drops.any() or windows.framing.may_overhang:
@@ -98,7 +98,7 @@ class WindowDefinition(Definition[Windows]):
         last = np.subtract(shape[windows.framing.axis :][: windows.rank], self.window_size(call))
         both = (x for x in (windows.starts, windows.transposed_starts) if x is not None)
         masks = [((starts < 0) | (starts > last.astype(np.int32))) & drops for starts in both]
-        return [Stray(mask.any(-1), shape) for mask in masks]
+        return [OutOfBounds(mask.any(-1), shape) for mask in masks]
 
     def check_limits(self, call: Call[Windows]) -> None:
         points = math.prod(self.points(call)[call.places.framing.batch_rank :])
@@ -138,7 +138,7 @@ def zeros_like_grid(grid: jax.Array | ShapedArray, values: jax.Array) -> jax.Arr
 def added_over_devices(
     definition: WindowDefinition, call: Call[Windows], share: Share
 ) -> jax.Array:
-    """One device's part of a primitive that adds to its first array, the grid."""
+    """One device's share of a primitive that adds to its first array, the grid."""
     (grid, *terms), windows, params = call
     if not share.contributors:
         return definition.bind(call.data, windows.own(share), **params)

@@ -17,7 +17,7 @@ from jaxext._core.definition import (
     Call,
     Definition,
     Group,
-    Stray,
+    OutOfBounds,
     Tangents,
 )
 from jaxext._core.derivatives import multilinear_jvp
@@ -70,7 +70,7 @@ class _Filter(Definition[Along]):
     def meeting_groups(self, call: Call[Along]) -> set[AxisGroup]:
         return set()
 
-    def strays(self, call: Call[Along]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Along]) -> list[OutOfBounds]:
         return []
 
     def title(self, params: Params) -> str:

@@ -16,7 +16,7 @@ from jax import lax
 from jax.core import ShapedArray
 from jax.extend.mlir import ir
 
-from jaxext._core.definition import BINNED, VALUES, AnyArray, AxisGroup, Call, Layout, Stray
+from jaxext._core.definition import BINNED, VALUES, AnyArray, AxisGroup, Call, Layout, OutOfBounds
 from jaxext._core.derivatives import added
 from jaxext._core.dtypes import summing_dtype
 from jaxext._core.registry import registered
@@ -71,7 +71,7 @@ class _OnSplines(Weighted):
     def window_size(self, call: Call[Windows]) -> Shape:
         return (call.params["spline"].order + 1,) * call.places.rank
 
-    def strays(self, call: Call[Windows]) -> list[Stray]:
+    def out_of_bounds(self, call: Call[Windows]) -> list[OutOfBounds]:
         return []  # A mode gives every coordinate a meaning.
 
     def whole_groups(self, call: Call[Windows]) -> set[AxisGroup]:

@@ -109,3 +109,14 @@ cc_test(
         "//csrc:ptx_runner",
     ],
 )
+
+cc_test(
+    name = "scaling_test",
+    timeout = "long",
+    srcs = ["scaling_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":support",
+        "//tools:simulated_cores",
+    ],
+)

@@ -100,7 +100,7 @@ Bytes DrawValues(DType dtype, int64_t count, QuickRandom& random) {
 
 // Most factors are brought near 1, or made odd, so that a long product is not 0 or infinite.
 void MakeFactors(DType dtype, Bytes& values, QuickRandom& random) {
-  const int bytes = PartBytes(dtype);
+  const int bytes = ComponentBytes(dtype);
   const bool keeps_some = random() % 4 == 0;
   for (size_t at = 0; at < values.size(); at += bytes) {
     if (keeps_some && random() % 16 == 0) continue;

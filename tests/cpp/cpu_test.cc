@@ -6,17 +6,15 @@
 #include <random>
 #include <thread>
 
-#include "csrc/core/combine.h"
-#include "csrc/cpu/add_sums.h"
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/product/paths.h"
-#include "csrc/cpu/scatter/scatter.h"
-#include "csrc/cpu/slice_bins.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/calls.h"
+#include "csrc/cpu/policy/scatter.h"
+#include "csrc/cpu/scatter/slice_bins.h"
 #include "csrc/cpu/window/slabs.h"
 #include "tests/cpp/expect.h"
+#include "tests/cpp/forced_paths.h"
 #include "tests/cpp/operator_cases.h"
 #include "tests/cpp/overlaps.h"
-#include "tests/cpp/paths_reached.h"
 #include "tests/cpp/product_cases.h"
 #include "tests/cpp/reference.h"
 #include "tests/cpp/window_cases.h"
@@ -52,9 +50,6 @@ void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t s
   for (int64_t threads : ToRun(thread_counts)) {
     const std::string what = c.Describe() + ", threads " + std::to_string(threads);
     Bytes result;
-    ++reached<cpu::GatherPath>[cpu::ChooseGatherPath(c.Gather(result))];
-    for (auto path : cpu::ScatterPaths(c.Scatter(result), threads))
-      ++reached<cpu::ScatterPath>[path];
     Status status = cpu::Gather(c.Gather(result), TestPool(threads, started).pool);
     Expect(status.ok() && result == gathered, "gather: " + what);
     status = cpu::Scatter(c.Scatter(result), TestPool(threads, started).pool);
@@ -66,16 +61,14 @@ void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t s
 // the shares are estimated from a sample.
 void CheckBalance(const Case& c, int64_t threads) {
   Bytes result;
-  const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads);
+  const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads, 1);
   std::vector<int64_t> counts(c.shape.n + 1);
   for (int64_t bin : ReferenceBins(c, 0)) ++counts[bin];
-  const int64_t lanes = split.groups * split.column_tiles;
   double heaviest = 0;
-  for (const cpu::Part& part : split.parts) {
-    const double share =
-        std::accumulate(&counts[part.first_bin], &counts[part.first_bin + part.bins], 0.0);
-    const int64_t tasks = part.chunks > 1 ? lanes * part.chunks : split.lane_tiles;
-    heaviest = std::max(heaviest, share / c.shape.m / tasks);
+  for (const auto [first, size, shares] : split.cuts.ranges) {
+    const double share = std::accumulate(&counts[first], &counts[first + size], 0.0);
+    heaviest = std::max(heaviest,
+                        share / c.shape.m / (shares > 1 ? split.tiles * shares : split.tile_sets));
   }
   Expect(heaviest * threads <= 2.25, "a task has " + std::to_string(heaviest * threads) +
                                          " times a thread's share of " + std::to_string(threads) +
@@ -134,11 +127,10 @@ void TestWideRowsBeyondTheCache(std::mt19937_64& random) {
     auto* indices = reinterpret_cast<int32_t*>(c.indices.data());
     std::replace_if(indices, indices + c.shape.m, [](int32_t i) { return i >= 0 && i < 3; }, 3);
     for (int bin = 0; bin < 3; ++bin) std::fill_n(indices + 100 * bin, 63 + bin, bin);
-    Bytes result;
-    Expect(cpu::ScatterPaths(c.Scatter(result), 1)[0] == cpu::ScatterPath::kByBin &&
-               cpu::ChooseGatherPath(c.Gather(result)) == cpu::GatherPath::kStreaming,
-           "too small for its path: " + c.Describe());
-    Check(c, {1, 5});
+    auto check = [&] {
+      Expect(Takes("streamed_rows", [&] { Check(c, {1, 5}); }), "not streamed: " + c.Describe());
+    };
+    Expect(Takes("by_bin", check), "too small for its path: " + c.Describe());
   }
 }
 
@@ -159,21 +151,64 @@ Bytes Added(const Case& c, const Bytes& a, const Bytes& b) {
   return ReferenceScatter(sum);
 }
 
-void TestAddSums(std::mt19937_64& random) {
+// For the calls that jaxext/cpu.h does not offer.
+template <class Args>
+bool Succeeds(const Args& args, int64_t threads) {
+  if (const auto status = cpu::DoAtOnce(args)) return status->ok();
+  bool is_ok = false;
+  cpu::StartCall(
+      Cost(args), TestPool(threads).pool, [&](int64_t count) { return JobOf(args, count); },
+      [&](Status status) { is_ok = status.ok(); });
+  return is_ok;
+}
+
+Case RandomSum(std::mt19937_64& random, int64_t elements) {
+  Case c = RandomCase(random, elements);
+  c.op = Op::kAdd, c.dtype = static_cast<DType>(9 + random() % 6),
+  c.has_operand = c.in_place = false;
+  if (random() % 5 < 3) c.shape.m /= 1 + random() % 200;
+  c.Fill(random);
+  return c;
+}
+
+void CheckAddSums(const Case& c, int64_t threads) {
+  Bytes unused, total = Added(c, c.operand, Bytes(c.operand.size()));  // It has no -0.
+  const Bytes expected = Added(c, total, ReferenceScatter(c));
+  cpu::AddSumsArgs args{c.Scatter(unused)};
+  args.operand = args.result = total.data();
+  Expect(Succeeds(args, threads) && SameBits(c.dtype, total, expected),
+         "add_sums: " + c.Describe());
+}
+
+// It is a scatter to the first position of each bin, where dropped indices count as one bin.
+void CheckMerge(const Case& c, int64_t threads) {
+  Case by_first = c;
+  by_first.shape.n = c.shape.m, by_first.rule = {};
+  by_first.operand.resize(c.updates.size()), by_first.indices.resize(4 * c.shape.batch * c.shape.m);
+  auto* firsts = reinterpret_cast<int32_t*>(by_first.indices.data());
+  for (int64_t batch = 0; batch < c.shape.batch; ++batch) {
+    std::map<int64_t, int32_t> first_of;
+    int32_t position = 0;
+    for (int64_t bin : ReferenceBins(c, batch))
+      *firsts++ = first_of.emplace(bin, position++).first->second;
+  }
+  Bytes unused, result(c.updates.size());
+  cpu::MergeArgs args{c.Scatter(unused), c.shape.n};
+  args.shape.n = c.shape.m, args.result = result.data();
+  Expect(Succeeds(args, threads) && SameBits(c.dtype, result, ReferenceScatter(by_first)),
+         "merge: " + c.Describe());
+}
+
+void TestTotals(std::mt19937_64& random) {
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
-    Case c = RandomCase(random, i % 4 ? 5000 : 100000);
-    c.op = Op::kAdd, c.dtype = static_cast<DType>(9 + i % 6), c.has_operand = false;
-    if (i % 5 < 3) c.shape.m /= 1 + random() % 200;
+    const Case c = RandomSum(random, i % 4 ? 5000 : 100000);
+    CheckAddSums(c, 3), CheckMerge(c, 3);
+  }
+  for (Spread spread : {Spread::kUniform, Spread::kZipf}) {  // With several pages to a batch.
+    Case c;
+    c.shape = {2, 1, 500000, 40000, 1}, c.spread = spread, c.has_operand = false;
     c.Fill(random);
-    const Bytes total = Added(c, c.operand, Bytes(c.operand.size()));  // It has no -0.
-    const Bytes expected = Added(c, total, ReferenceScatter(c));
-    for (bool has_job : {false, true}) {
-      Bytes unused, result = total;
-      cpu::AddSumsArgs args{c.Scatter(unused)};
-      args.operand = args.result = result.data();
-      has_job ? cpu::RunHere(cpu::AddSumsJob(args, 3)) : void(cpu::DoWithoutJob(args));
-      Expect(SameBits(c.dtype, result, expected), "add_sums: " + c.Describe());
-    }
+    Expect(Takes("partition", [&] { CheckMerge(c, 128); }), "a merge was not partitioned");
   }
 }
 
@@ -186,21 +221,25 @@ void TestBinsOfSlices(std::mt19937_64& random) {
     for (int64_t& left : lefts) left = i % 2 ? 0 : random() % width;
     const Slices slices{
         count, 2, {{height, rows, tops.data()}, {width, cols, i % 2 ? nullptr : lefts.data()}}};
-    cpu::Scratch memory;
-    const auto* bins = static_cast<const uint32_t*>(
-        cpu::BinsOfSlices(slices, {tops.data(), DType::kInt64}, memory).data);
+    ScatterArgs args{Op::kAdd,
+                     DType::kFloat32,
+                     {1, 1, height * width, count * rows * cols, 1},
+                     nullptr,
+                     {tops.data(), DType::kInt64}};
+    const cpu::SliceBins found(slices, args);
+    found.Find(count / 2, count), found.Find(0, count / 2);
+    const auto* bins = static_cast<const uint32_t*>(args.indices.data);
+    const int64_t joined = args.shape.inner;
     bool is_right = true;
     for (int64_t k = 0; k < count * rows * cols; ++k) {
       const int64_t j = k / (rows * cols), top = tops[j] + (tops[j] < 0 ? height : 0);
       const bool fits = top >= 0 && top + rows <= height && lefts[j] + cols <= width;
       const int64_t bin = (top + k / cols % rows) * width + lefts[j] + k % cols;
-      is_right &= fits ? bins[k] == bin : bins[k] >= height * width;
+      is_right &= fits ? bins[k / joined] == bin / joined : bins[k / joined] >= args.shape.n;
     }
     Expect(is_right, "the bins of slices, draw " + std::to_string(i));
   }
 }
-
-enum class ProductPath { kCompressed, kFoundSorted, kScattering, kSorting };
 
 void Check(const ProductCase& c, std::initializer_list<int64_t> thread_counts) {
   const Bytes product = c.ExpectedMatmul(), dots = c.ExpectedDot();
@@ -208,13 +247,6 @@ void Check(const ProductCase& c, std::initializer_list<int64_t> thread_counts) {
     const std::string what = c.Describe() + ", threads " + std::to_string(threads);
     Bytes result;
     const SparseMatmulArgs args = c.Matmul(result);
-    if (!result.empty() && c.shape.m > 0) {
-      const bool sorts = cpu::ChooseUnsortedPath(args) == cpu::UnsortedPath::kSorting;
-      ++reached<ProductPath>[args.starts                            ? ProductPath::kCompressed
-                             : cpu::PaysToFindStarts(args, threads) ? ProductPath::kFoundSorted
-                             : sorts                                ? ProductPath::kSorting
-                                                                    : ProductPath::kScattering];
-    }
     Status status = cpu::SparseMatmul(args, TestPool(threads).pool);
     Expect(status.ok() && SameBits(args.dtype, result, product), "sparse_matmul: " + what);
     status = cpu::SampledDot(c.Dot(result), TestPool(threads).pool);
@@ -237,41 +269,41 @@ void TestProducts(std::mt19937_64& random) {
     c.Spoil(random);
     Expect(cpu::SparseMatmul(c.Matmul(result)).ok(), "false starts: " + c.Describe());
   }
-  ExpectEveryPath("product path", ProductPath::kSorting);
   TestProductRefusals(
       random, [](const auto& args) { return cpu::SparseMatmul(args); },
       [](const auto& args) { return cpu::SampledDot(args); });
 }
 
+OperatorKernels OperatorsOn(int64_t threads) {
+  return {[=](const auto& args) { return cpu::SparseMatmul(args, TestPool(threads).pool); },
+          [=](const auto& args) { return cpu::BilinearForms(args, TestPool(threads).pool); }};
+}
+
 void TestOperators(std::mt19937_64& random) {
-  int64_t threads = 1;
-  const OperatorKernels kernels{
-      [&](const auto& args) { return cpu::SparseMatmul(args, TestPool(threads).pool); },
-      [&](const auto& args) { return cpu::BilinearForms(args, TestPool(threads).pool); }};
-  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
-    threads = i % 3 ? 3 : i % 2 ? 1 : 32;
-    CheckRandomOperator(random, i % 4 ? 8000 : 400000, kernels);
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i)
+    CheckRandomOperator(random, i % 4 ? 8000 : 400000, OperatorsOn(i % 3 ? 3 : i % 2 ? 1 : 32));
+  TestOperatorRefusals(random, OperatorsOn(1));
+}
+
+void CheckReduction(const Case& c, std::initializer_list<int64_t> thread_counts) {
+  const Bytes expected = ReferenceScatter(c);
+  for (int64_t threads : ToRun(thread_counts)) {
+    Bytes result;
+    const Status status = cpu::Reduce(c.Reduce(result), TestPool(threads).pool);
+    Expect(status.ok() && SameBits(c.dtype, result, expected),
+           "reduce: " + c.Describe() + ", threads " + std::to_string(threads));
   }
-  TestOperatorRefusals(random, kernels);
 }
 
 void TestReductions(std::mt19937_64& random) {
   TestReduceRefusals([](const ReduceArgs& args) { return cpu::Reduce(args); });
-  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i) {
-    const Case c = RandomReduction(random, i % 4 ? 5000 : 400000);
-    const Bytes expected = ReferenceScatter(c);
-    for (int64_t threads : ToRun({1, 3, 32})) {
-      Bytes result;
-      const Status status = cpu::Reduce(c.Reduce(result), TestPool(threads).pool);
-      Expect(status.ok() && SameBits(c.dtype, result, expected),
-             "reduce: " + c.Describe() + ", threads " + std::to_string(threads));
-    }
-  }
+  for (long i = Setting("JAXEXT_FUZZ_CASES", 1000) / 2; i > 0; --i)
+    CheckReduction(RandomReduction(random, i % 4 ? 5000 : 400000), {1, 3, 32});
 }
 
-std::vector<WindowKernels> KernelsOnPools() {
+std::vector<WindowKernels> KernelsOnPools(std::vector<int64_t> thread_counts = {1, 3, 32}) {
   std::vector<WindowKernels> kernels;
-  for (int64_t threads : ToRun({1, 3, 32})) {
+  for (int64_t threads : ToRun(thread_counts)) {
     kernels.push_back(
         {[=](const auto& args) { return cpu::ReadWindows(args, TestPool(threads).pool); },
          [=](const auto& args) { return cpu::AddWindows(args, TestPool(threads).pool); },
@@ -292,39 +324,68 @@ void TestWindows(std::mt19937_64& random) {
 
 // However the points crowd, no slab has much more than a thread's share of them.
 void TestSlabsAreBalanced(std::mt19937_64& random) {
-  AddWindowsArgs args{Op::kAdd, DType::kComplex128, {2, 1, 1, 500000, 1, {1024, 1024}, {6, 6}}};
-  for (int64_t threads : {5, 8, 24}) {
-    const cpu::SlabSplit split = cpu::SplitSlabs(args, threads);
-    std::vector<int64_t> points(split.tasks);
-    std::exponential_distribution<double> distance(1 / 85.0);
-    for (int i = 0; i < 10000; ++i) {
-      const int64_t row = 512 + std::min(distance(random), 511.0) * (i % 2 ? 1 : -1);
-      ++points[(row >> split.height_bits) * split.tasks / split.slabs];
-    }
-    Expect(*std::max_element(points.begin(), points.end()) * threads < 10000,
-           "a slab has too many points");
-  }
-}
-
-// A few slabs are not of one height, but cut by a sample of the points.
-void TestFewSlabsAreBalanced(std::mt19937_64& random) {
   std::vector<int32_t> starts(2 * 100000);
   std::exponential_distribution<double> distance(1 / 85.0);
   for (int32_t& start : starts) start = std::min(distance(random), 1018.0);
   AddWindowsArgs args{Op::kAdd, DType::kComplex128, {2, 1, 1, 100000, 1, {1024, 1024}, {6, 6}}};
   args.windows.starts = starts.data();
   args.windows.weighted = true;
-  for (int64_t threads : {2, 3, 4}) {
-    const cpu::SlabSplit split = cpu::SplitSlabs(args, threads);
-    const cpu::PointsBySlab slabs(args.windows, split);
-    for (int64_t slab = 0; slab < split.slabs; ++slab) {
+  for (int64_t threads : {2, 3, 4, 5, 8, 16}) {
+    const cpu::PointsBySlab sorted(args.windows, cpu::SplitSlabs(args, threads));
+    for (const cpu::Range slab : sorted.slabs()) {
       int64_t points = 0;
       for (size_t i = 0; i < starts.size(); i += 2)
-        points += slabs.Begin(slab) <= starts[i] && starts[i] < slabs.Begin(slab + 1);
-      // The sample's noise is a tenth of a share. Slabs of one height would give 190000 or more.
-      Expect(points * threads < 150000, "one of a few slabs has too many points");
+        points += slab.first <= starts[i] && starts[i] < slab.first + slab.size;
+      // Slabs of one height would give 190000 or more.
+      Expect(points * threads < 150000, "a slab has too many points");
     }
   }
+}
+
+// Forces each path in turn, with the others forced, forbidden or left alone at random.
+void TestEachPath(std::mt19937_64& random) {
+  const std::function<void(int64_t, int64_t)> families[] = {
+      [&](int64_t size, int64_t threads) { Check(RandomCase(random, size), {threads}, 7); },
+      [&](int64_t size, int64_t threads) {
+        CheckReduction(RandomReduction(random, size), {threads});
+      },
+      [&](int64_t size, int64_t threads) { CheckAddSums(RandomSum(random, size), threads); },
+      [&](int64_t size, int64_t threads) { CheckMerge(RandomSum(random, size), threads); },
+      [&](int64_t size, int64_t threads) { Check(RandomProduct(random, size), {threads}); },
+      [&](int64_t size, int64_t threads) {
+        CheckRandomOperator(random, size, OperatorsOn(threads));
+      },
+      [&](int64_t size, int64_t threads) {
+        CheckRandomWindows(random, size, KernelsOnPools({threads}));
+      }};
+  const int64_t pools[] = {1, 2, 5, 16, 128};
+  for (const char* path : cpu::kPaths) {
+    long wanted = Setting("JAXEXT_FUZZ_CASES", 1000) / 25 + 1;
+    // A family that has taken the path gets most of the draws.
+    for (int draw = 0, family = -1; wanted > 0 && draw < 20000; ++draw) {
+      forced = {{"threads", random() % 4}};
+      for (const char* other : cpu::kPaths) {
+        if (random() % 2) forced.emplace(other, random() % 2);
+      }
+      forced[path] = true;
+      const int next = family >= 0 && draw % 4 ? family : random() % std::size(families);
+      const int64_t size = random() % 8 ? 3000 : 30000,
+                    threads = pools[random() % std::size(pools)];
+      const int failed = failures;
+      if (Takes(path, [&] { families[next](size, threads); })) family = next, --wanted;
+      for (const auto [name, is_taken] : forced) {
+        if (failures > failed && failures <= 10) std::printf("  %s: %d\n", name.data(), is_taken);
+      }
+    }
+    Expect(wanted == 0, std::string("too few cases took the path ") + path);
+  }
+  // Chunks must find where runs begin at every level.
+  forced = {{"threads", true}, {"upper_levels", true}};
+  for (const Case& c : BoundaryCases(random)) {
+    forced["partition"] = true, forced["chunks"] = random() % 2;
+    Check(c, {pools[1 + random() % 4]});
+  }
+  forced.clear();
 }
 
 void TestRefusals() {
@@ -355,6 +416,7 @@ int main() {
     return Conclude();
   }
   std::mt19937_64 random(Setting("JAXEXT_FUZZ_SEED", 1));
+  jaxext::cpu::choose_path = ChooseForcedPath;
   TestRefusals();
   TestOverlaps([](const auto& args) { return jaxext::cpu::Gather(args); },
                [](const auto& args) { return jaxext::cpu::Scatter(args); });
@@ -364,10 +426,8 @@ int main() {
   TestOperators(random);
   TestWindows(random);
   TestSlabsAreBalanced(random);
-  TestFewSlabsAreBalanced(random);
   TestNarrowRowsBeyondTheCache(random);
-  const bool large = IsWanted("JAXEXT_LARGE", "wide rows beyond the cache");
-  if (large) TestWideRowsBeyondTheCache(random);
+  if (IsWanted("JAXEXT_LARGE", "wide rows beyond the cache")) TestWideRowsBeyondTheCache(random);
   if (IsWanted("JAXEXT_MANY_THREADS", "many threads")) {
     TestManyThreads(random);
     TestBalanceOverManyDraws(random);
@@ -375,11 +435,8 @@ int main() {
   for (long i = Setting("JAXEXT_FUZZ_CASES", 1000); i > 0; --i) {
     Check(RandomCase(random, i % 4 ? 5000 : 300000), {1, 2, 7, 32});
   }
-  TestAddSums(random);
+  TestTotals(random);
   TestBinsOfSlices(random);
-  if (large) {
-    ExpectEveryPath("gather path", jaxext::cpu::GatherPath::kStreaming);
-    ExpectEveryPath("scatter path", jaxext::cpu::ScatterPath::kChunks);
-  }
+  TestEachPath(random);
   return Conclude();
 }

@@ -50,7 +50,7 @@ struct OperatorCase {
     code_bytes = random() % 3 ? 1 << random() % 3 : 0;
     count = 1 + size(code_bytes == 1 ? 255 : 2000), matrices = 1 + size(20);
     adds = random() % 2, in_place = adds && random() % 2;
-    is_single = !code_bytes && PartBytes(dtype) == 8 && random() % 2;
+    is_single = !code_bytes && ComponentBytes(dtype) == 8 && random() % 2;
 
     auto words = [&](int64_t length, int64_t below) {
       std::vector<uint32_t> made(length + 1);
@@ -200,7 +200,7 @@ struct OperatorCase {
 void CheckRandomOperator(std::mt19937_64& random, int64_t elements,
                          const OperatorKernels& kernels) {
   OperatorCase c(random, elements);
-  const bool is_double = PartBytes(c.dtype) == 8, has_forms = c.outer > 0;
+  const bool is_double = ComponentBytes(c.dtype) == 8, has_forms = c.outer > 0;
   Bytes result, memory;
   auto expect = [&](const char* name, Status status, const Bytes& expected) {
     result.resize(expected.size());

@@ -49,8 +49,8 @@ const std::vector<double> kFloat16s = EveryHalf(10), kBfloat16s = EveryHalf(7);
 
 // Inlined, GCC would warn of the reads that a narrower dtype never reaches.
 [[gnu::noinline]] double AsReal(DType dtype, Element at) {
-  if (PartBytes(dtype) == 8) return Read<double>(at);
-  if (PartBytes(dtype) == 4) return Read<float>(at);
+  if (ComponentBytes(dtype) == 8) return Read<double>(at);
+  if (ComponentBytes(dtype) == 4) return Read<float>(at);
   return (dtype == DType::kFloat16 ? kFloat16s : kBfloat16s)[Read<uint16_t>(at)];
 }
 
@@ -81,7 +81,7 @@ T OrderedSum(DType dtype, const std::vector<Element>& elements, int offset) {
 }
 
 void Add(DType dtype, const std::vector<Element>& terms, unsigned char* out) {
-  const int bytes = PartBytes(dtype);
+  const int bytes = ComponentBytes(dtype);
   if (!IsReal(dtype)) {
     __int128 sum = 0;
     for (Element term : terms) sum += AsInteger(dtype, term);
@@ -133,9 +133,10 @@ void Multiply(DType dtype, const std::vector<Element>& terms, unsigned char* out
     for (Element term : terms) product *= static_cast<uint64_t>(AsInteger(dtype, term));
     return write(product);
   }
-  if (PartBytes(dtype) == 8) write(OrderedProduct<double>(dtype, terms));
-  if (PartBytes(dtype) == 4) write(OrderedProduct<float>(dtype, terms));
-  if (PartBytes(dtype) == 2) write(RoundToHalf(dtype, OrderedProduct<float>(dtype, terms).real));
+  if (ComponentBytes(dtype) == 8) write(OrderedProduct<double>(dtype, terms));
+  if (ComponentBytes(dtype) == 4) write(OrderedProduct<float>(dtype, terms));
+  if (ComponentBytes(dtype) == 2)
+    write(RoundToHalf(dtype, OrderedProduct<float>(dtype, terms).real));
 }
 
 Element Extreme(bool least, DType dtype, const std::vector<Element>& terms) {
@@ -227,8 +228,8 @@ Bytes ReferenceScatter(const Case& c) {
 bool SameBits(DType dtype, const Bytes& a, const Bytes& b) {
   if (a == b) return true;
   if (!IsReal(dtype) || a.size() != b.size()) return false;
-  for (size_t at = 0; at < a.size(); at += PartBytes(dtype)) {
-    if (std::memcmp(&a[at], &b[at], PartBytes(dtype)) == 0) continue;
+  for (size_t at = 0; at < a.size(); at += ComponentBytes(dtype)) {
+    if (std::memcmp(&a[at], &b[at], ComponentBytes(dtype)) == 0) continue;
     if (!std::isnan(AsReal(dtype, &a[at])) || !std::isnan(AsReal(dtype, &b[at]))) return false;
   }
   return true;

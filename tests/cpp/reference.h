@@ -29,7 +29,7 @@ struct Number {
 template <class T>
 Number<T> AsNumber(DType dtype, const unsigned char* at) {
   if (!IsComplex(dtype)) return {T(AsReal(dtype, at)), 0, false};
-  return {T(AsReal(dtype, at)), T(AsReal(dtype, at + PartBytes(dtype))), true};
+  return {T(AsReal(dtype, at)), T(AsReal(dtype, at + ComponentBytes(dtype))), true};
 }
 
 // A real b needs a real a.

@@ -111,8 +111,8 @@ void Fill(WindowCase& c, double reach, std::mt19937_64& random) {
   w.starts = c.starts.data();
   std::vector<int64_t> starts(c.starts.begin(), c.starts.end());
   if (c.has_coordinates)
-    starts = (PartBytes(c.cells.dtype) == 8 ? DrawCoordinates<double>
-                                            : DrawCoordinates<float>)(c, random);
+    starts = (ComponentBytes(c.cells.dtype) == 8 ? DrawCoordinates<double>
+                                                 : DrawCoordinates<float>)(c, random);
   for (int64_t batch = 0; c.has_visits && batch < w.batch; ++batch) {
     for (int64_t point = 0; point < w.points; ++point) c.visits.push_back(point);
     std::shuffle(c.visits.end() - w.points, c.visits.end(), random);
@@ -147,7 +147,7 @@ struct Weighted {
   const int64_t n = c.cells.shape.n, parts = 1 + IsComplex(dtype), reals = w.channels * parts;
 
   T Part(const Bytes& array, int64_t at) const {
-    return AsReal(dtype, &array[at * PartBytes(dtype)]);
+    return AsReal(dtype, &array[at * ComponentBytes(dtype)]);
   }
   const DType wide = sizeof(T) == 8 ? DType::kFloat64 : DType::kFloat32;
   const bool fills =
@@ -335,7 +335,8 @@ void CheckRandomWindows(std::mt19937_64& random, int64_t elements,
   w.points = size(elements);
   const double reaches[] = {0.02, 0.3, 0.55, 1.5};
   Fill(c, reaches[random() % 4], random);
-  (PartBytes(c.cells.dtype) == 8 ? Check<double> : Check<float>)(c, random() % w.rank, kernels);
+  (ComponentBytes(c.cells.dtype) == 8 ? Check<double> : Check<float>)(c, random() % w.rank,
+                                                                      kernels);
 }
 
 void CheckCrowdedWindows(std::mt19937_64& random, const std::vector<WindowKernels>& kernels) {
@@ -349,7 +350,7 @@ void CheckCrowdedWindows(std::mt19937_64& random, const std::vector<WindowKernel
   for (OutOfRange mode : {OutOfRange::kModulo, OutOfRange::kReflect}) {
     WindowCase c;
     c.cells.dtype = mode == OutOfRange::kModulo ? DType::kComplex128 : DType::kBfloat16;
-    c.windows = {3,          2,         1,       1200, 8 / PartBytes(c.cells.dtype) * 2,
+    c.windows = {3,          2,         1,       1200, 8 / ComponentBytes(c.cells.dtype) * 2,
                  {3, 4, 32}, {3, 3, 2}, nullptr, mode, true};
     Fill(c, 0.6, random);
     (mode == OutOfRange::kModulo ? Check<double> : Check<float>)(c, 1, kernels);
@@ -375,8 +376,8 @@ void CheckRandomFilter(std::mt19937_64& random, int64_t elements,
   args.n = random() % (random() % 2 ? 9 : 300), args.inner = 1 + random() % (random() % 2 ? 2 : 50);
   args.outer = 1 + random() % (elements / (args.n + 1) / args.inner + 1);
   const Bytes input = Draw(args.dtype, args.outer * args.n * args.inner, random);
-  const Bytes expected =
-      PartBytes(args.dtype) == 8 ? Filtered<double>(args, input) : Filtered<float>(args, input);
+  const Bytes expected = ComponentBytes(args.dtype) == 8 ? Filtered<double>(args, input)
+                                                         : Filtered<float>(args, input);
   for (const WindowKernels& each : kernels) {
     Bytes result(input.size(), 0xfd);
     args.input = input.data(), args.result = result.data();

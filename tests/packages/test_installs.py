@@ -71,7 +71,7 @@ def test_what_the_wheel_holds(newest, tmp_path):
     exported = run(
         "nm", "--dynamic", "--defined-only", "--format=just-symbols", cuda, cwd=tmp_path
     ).split()
-    assert "JaxextCudaScatter" in exported
+    assert "jaxext_execute_scatter" in exported
     assert [name for name in exported if re.match(r"_*(cu|libcudart)", name)] == []
 
     headers = sorted((tmp_path / "jaxext/include/jaxext").iterdir())

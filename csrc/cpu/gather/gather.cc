@@ -1,15 +1,12 @@
 // Gather moves bytes, so it is compiled for each row width, not for each dtype. A block of indices
 // is checked once, in vectors, and then serves every row of outer in the task.
+#include "csrc/cpu/gather/gather.h"
+
 #include <algorithm>
 #include <limits>
 
-#include "csrc/core/bin.h"
-#include "csrc/core/validate.h"
-#include "csrc/cpu/few_positions.h"
-#include "csrc/cpu/gather/few_rows.h"
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/bins.h"
+#include "csrc/cpu/base/isa.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -47,7 +44,7 @@ void CopyRows(char* __restrict to, const char* __restrict table, const Bin* __re
 // Each line that is copied fetches one of a later row, which keeps the memory evenly busy.
 template <class Bin>
 void StreamRows(char* to, const char* table, const Bin* bins, int count, RowCopy copy) {
-  const int ahead = CeilDiv(kRowsAheadBytes, copy.bytes);
+  const int ahead = CeilDiv(kPolicy.rows_ahead, copy.bytes);
   for (int i = 0; i < count; ++i, to += copy.stride) {
     const char* row = table + bins[i] * copy.stride;
     const char* later = table + bins[Min(i + ahead, count - 1)] * copy.stride;
@@ -59,26 +56,16 @@ void StreamRows(char* to, const char* table, const Bin* bins, int count, RowCopy
   EndStreaming();
 }
 
-template <class Bin>
-auto ChooseCopyRows(const RowCopy& copy) {
+template <class Bin, int kBytes = kCacheLine>
+auto ChooseCopyRows(const RowCopy& copy) -> decltype(&StreamRows<Bin>) {
   if (copy.streams) return &StreamRows<Bin>;
-  switch (copy.bytes == copy.stride ? copy.bytes : 0) {
-    case 1:
-      return &CopyRows<1, Bin>;
-    case 2:
-      return &CopyRows<2, Bin>;
-    case 4:
-      return &CopyRows<4, Bin>;
-    case 8:
-      return &CopyRows<8, Bin>;
-    case 16:
-      return &CopyRows<16, Bin>;
-    case 32:
-      return Dispatch<&CopyRows<32, Bin>>();
-    case 64:
-      return Dispatch<&CopyRows<64, Bin>>();
-    default:
-      return Dispatch<&CopyRows<0, Bin>>();
+  if constexpr (kBytes > 0) {
+    if (copy.bytes != kBytes || copy.stride != kBytes) return ChooseCopyRows<Bin, kBytes / 2>(copy);
+  }
+  if constexpr (kBytes > 0 && kBytes <= 16) {
+    return &CopyRows<kBytes, Bin>;
+  } else {
+    return Dispatch<&CopyRows<kBytes, Bin>>();
   }
 }
 
@@ -94,31 +81,35 @@ class GatherTask {
   GatherTask(const GatherArgs& args, int64_t first_byte, int64_t bytes)
       : args_(args), first_byte_(first_byte) {
     const int64_t stride = args.shape.inner * args.element_bytes;
-    const GatherPath path = ChooseGatherPath(args);
-    const bool streams = path == GatherPath::kStreaming &&
-                         CanStream(static_cast<char*>(args.result) + first_byte, stride);
-    copy_ = {stride, bytes, path == GatherPath::kPlain ? 0 : PrefetchDistance(bytes), streams};
+    const auto [batch, outer, n, m, inner] = args.shape;
+    const bool is_large =
+        stride >= kCacheLine && batch * outer * (m + Min(n, m)) * stride > kPolicy.shared_cache;
+    const bool streams = CanStream(static_cast<char*>(args.result) + first_byte, stride) &&
+                         Takes("streamed_rows", is_large);
+    const bool prefetches = Takes("prefetched_rows", is_large || IsBeyondCache(n * stride));
+    copy_ = {stride, bytes, prefetches ? PrefetchDistance(bytes) : 0, streams};
   }
 
   // Rows [first_row, end_row) lie in one batch.
   template <class Index>
-  void CopyBlock(const Index* indices, int64_t first_row, int64_t end_row, int64_t position,
-                 int count) {
+  void CopyBlock(const Index* indices, int64_t batch, int64_t first_row, int64_t end_row,
+                 int64_t position, int count) {
     using Bin = std::make_unsigned_t<Index>;
     const int64_t n = args_.shape.n;
-    const Bin* as_bins = reinterpret_cast<const Bin*>(indices);
+    const Bin* as_bins = reinterpret_cast<const Bin*>(indices) + batch * args_.shape.m + position;
+    Tally(count * (1 + end_row - first_row));
     const Bin largest = Dispatch<&Largest<Bin>>()(as_bins, count);
     if (largest <= Bin{std::numeric_limits<Index>::max()} && largest < static_cast<uint64_t>(n)) {
       return CopyInRange(as_bins, first_row, end_row, position, count);
     }
     uint64_t bins[kTermsAtOnce];
     int dropped[kTermsAtOnce], drops = 0;
-    for (int i = 0; i < count; ++i) {
-      const int64_t bin = BinOf(indices[i], n, args_.indices);
-      const bool inside = bin >= 0 && bin < n;
-      bins[i] = inside ? bin : 0;
-      dropped[drops] = i;
-      drops += !inside;
+    const int inside =
+        ReadBins(args_.indices, 1, n, {batch * args_.shape.m + position, count}, {0, n}, bins);
+    for (int i = 0; inside < count && i < count; ++i) {
+      const bool is_dropped = bins[i] == static_cast<uint64_t>(n);
+      bins[i] = is_dropped ? 0 : bins[i];
+      dropped[drops] = i, drops += is_dropped;
     }
     for (int64_t row = first_row; row < end_row; ++row) {
       if (drops < count) CopyInRange(bins, row, row + 1, position, count);
@@ -150,43 +141,80 @@ class GatherTask {
   RowCopy copy_;
 };
 
+// There is a task for each piece of the rows of outer, of the positions and of a row's bytes.
+struct GatherSplit {
+  int64_t row_tiles, position_tiles, byte_tiles;
+};
+
 void GatherTile(const GatherArgs& args, const GatherSplit& split, int64_t tile) {
   const Shape& shape = args.shape;
   auto next_range = [&](int64_t size, int64_t tiles) {
     const int64_t i = tile % tiles;
     tile /= tiles;
-    return std::pair(TileStart(size, tiles, i), TileStart(size, tiles, i + 1));
+    return std::pair(EvenCut(size, tiles, i), EvenCut(size, tiles, i + 1));
   };
   const auto columns = next_range(shape.inner, split.byte_tiles);
   const auto positions = next_range(shape.m, split.position_tiles);
   const auto rows = next_range(Rows(shape), split.row_tiles);
   GatherTask task(args, columns.first * args.element_bytes,
                   (columns.second - columns.first) * args.element_bytes);
-  const int64_t together = TablesTogether(shape.n * shape.inner * args.element_bytes);
+  // Rows of outer take turns on some indices only as far as their tables fit in the cache together.
+  const int64_t together = CeilDiv(kPolicy.cache, shape.n * shape.inner * args.element_bytes + 1);
   WithIndexType(args.indices, [&](const auto* indices) {
     for (int64_t row = rows.first, end; row < rows.second; row = end) {
       const int64_t batch = row / shape.outer;
       end = std::min({rows.second, (batch + 1) * shape.outer, row + together});
       for (int64_t j = positions.first; j < positions.second; j += kTermsAtOnce) {
-        task.CopyBlock(indices + batch * shape.m + j, row, end, j,
+        task.CopyBlock(indices, batch, row, end, j,
                        std::min<int64_t>(kTermsAtOnce, positions.second - j));
       }
     }
   });
 }
 
+bool HasFewRows(const GatherArgs& args) {
+  const Shape& shape = args.shape;
+  const bool is_small =
+      Rows(shape) * shape.m < kRun && 2 * ExtentsOf(args).result.bytes <= kPolicy.small_call;
+  return Takes("few_rows", is_small || (shape.m <= kPolicy.few_rows &&
+                                        shape.inner * args.element_bytes <= kCacheLine));
+}
+
+void GatherFewRows(const GatherArgs& args, int64_t first_row, int64_t end_row) {
+  const int64_t n = args.shape.n, m = args.shape.m;
+  const char* operand = static_cast<const char*>(args.operand);
+  char* result = static_cast<char*>(args.result);
+  WithKnownWidth(args.shape.inner * args.element_bytes, [&](auto bytes) {
+    auto copy = [=, &args](int64_t row, int64_t j, int64_t bin) {
+      char* to = result + (row * m + j) * bytes;
+      if (bin < 0) return FillRow(to, bytes, args.fill, args.element_bytes);
+      CopyRow(to, operand + (row * n + bin) * bytes, bytes);
+    };
+    ForEachIndex(args.shape, args.indices, first_row, end_row, copy);
+  });
+}
+
 }  // namespace
 
-Job GatherJob(const GatherArgs& args, int64_t threads) {
-  const int64_t row_bytes = args.shape.inner * args.element_bytes;
-  const int64_t result_bytes = Rows(args.shape) * args.shape.m * row_bytes;
-  if (result_bytes == 0) return {};
-  AdviseHugePages(args.result, result_bytes);
-  if (ChooseGatherPath(args) == GatherPath::kFewRows)
-    return JobOverRows(GatherFewRows, args, threads);
-  const GatherSplit split = SplitGather(args, threads);
-  return {{split.row_tiles * split.position_tiles * split.byte_tiles,
-           [args, split](int64_t tile) { GatherTile(args, split, tile); }}};
+bool DoWithoutJob(const GatherArgs& args) {
+  if (ExtentsOf(args).result.bytes == 0) return true;
+  HasFewRows(args) ? GatherFewRows(args, 0, Rows(args.shape)) : GatherTile(args, {1, 1, 1}, 0);
+  return true;
+}
+
+Job JobOf(const GatherArgs& args, int64_t threads) {
+  const int64_t rows = Rows(args.shape), tasks = EvenTasks(Cost(args), threads);
+  if (ExtentsOf(args).result.bytes == 0) return {};
+  AdviseHugePages(args.result, ExtentsOf(args).result.bytes);
+  if (HasFewRows(args))
+    return Over(rows, tasks, [=](int64_t begin, int64_t end) { GatherFewRows(args, begin, end); });
+  GatherSplit split;
+  split.row_tiles = rows >= 2 * tasks || rows % tasks == 0 ? tasks : rows;
+  split.position_tiles = AtLeastOne(CeilDiv(tasks, split.row_tiles), args.shape.m);
+  split.byte_tiles = AtLeastOne(CeilDiv(tasks, split.row_tiles * split.position_tiles),
+                                args.shape.inner * args.element_bytes / kPolicy.narrowest_tile);
+  return Tasks(split.row_tiles * split.position_tiles * split.byte_tiles,
+               [=](int64_t tile) { GatherTile(args, split, tile); });
 }
 
 }  // namespace jaxext::cpu

@@ -1,19 +1,19 @@
-// The bilinear forms of matrices whose entries lie together. A task sums stretches of entries, into
-// partial sums for each matrix that stay in the cache, and a reduction adds up the stretches.
+// The bilinear forms of matrices whose entries lie together. A task sums blocks of entries, into
+// partial sums for each matrix that stay in the cache, and a reduction adds up the blocks.
 #include <algorithm>
 #include <array>
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/factors.h"
+#include "csrc/cpu/product/product.h"
+#include "csrc/cpu/reduce/reduce.h"
 
 namespace jaxext::cpu {
 namespace {
 
 constexpr int kFormStripBytes = 32;
 
-// Some columns of the entries [begin, end) of one stretch.
+// Some columns of the entries [begin, end) of one block.
 struct FormStrip {
   const BilinearFormsArgs& args;
   const uint32_t* starts;
@@ -79,31 +79,32 @@ class FormTask {
     partials_.Reserve(args.codes.matrices * kDotPartials * kFormStripBytes);
   }
 
-  void Sum(int64_t batch, int64_t stretch) {
+  void Sum(int64_t batch, int64_t block) {
     const auto [batches, rows, cols, m, heads, width] = args_.shape;
     const Codes& codes = args_.codes;
     const uint32_t* const starts = args_.starts + batch * (rows + 1);
-    const int64_t end = Min(m, (stretch + 1) * kStretch);
-    const int64_t begin = std::clamp<int64_t>(starts[0], stretch * kStretch, end);
+    const int64_t end = Min(m, (block + 1) * kFormBlock);
+    const int64_t begin = std::clamp<int64_t>(starts[0], block * kFormBlock, end);
     const int64_t row = std::upper_bound(starts + 1, starts + rows + 1, begin) - (starts + 1);
-    const EntryBlock block{batch * m + begin, static_cast<int>(end - begin)};
-    uint32_t own_codes[kStretch];
-    ReadCodes(codes, block, own_codes);
+    const Positions entries{batch * m + begin, static_cast<int>(end - begin)};
+    uint32_t own_codes[kFormBlock];
+    ReadCodes(codes, entries, own_codes);
+    Tally(entries.count);
     const char* const b = static_cast<const char*>(args_.b) + batch * cols * row_bytes_;
     const char* const a = static_cast<const char*>(args_.a) + batch * rows * row_bytes_;
-    const int64_t element = ElementBytes(args_.dtype), stretches = CeilDiv(m, kStretch);
+    const int64_t element = ElementBytes(args_.dtype), blocks = CeilDiv(m, kFormBlock);
     const int64_t value_bytes = FactorBytes(args_.dtype, codes.real_values);
     for (int64_t column = 0; column < heads * width;) {
       int power = loops_.size() - 1;
       while (!loops_[power] || column + (1 << power) > heads * width) --power;
       loops_[power]({args_, starts, row, begin, end, a + column * element, b + column * element,
-                     args_.cols + block.first, own_codes, codes.owners + batch * codes.count,
+                     args_.cols + entries.first, own_codes, codes.owners + batch * codes.count,
                      static_cast<const char*>(codes.values) + batch * codes.count * value_bytes,
                      partials_.data()});
       for (int i = 0; i < 1 << power; ++i, ++column) {
         for (int64_t matrix = 0; matrix < codes.matrices; ++matrix) {
           const int64_t form = (batch * codes.matrices + matrix) * heads + column / width;
-          CopyRow(sums_ + ((form * stretches + stretch) * width + column % width) * element,
+          CopyRow(sums_ + ((form * blocks + block) * width + column % width) * element,
                   partials_.data() + ((matrix * kDotPartials << power) + i) * element, element);
         }
       }
@@ -120,25 +121,20 @@ class FormTask {
 
 }  // namespace
 
-Job BilinearFormsJob(const BilinearFormsArgs& args, int64_t threads) {
+Job JobOf(const BilinearFormsArgs& args, int64_t threads) {
   const ProductShape& shape = args.shape;
   const int64_t result_bytes = ResultExtent(args).bytes;
   if (result_bytes == 0) return {};
   if (Min(Min(shape.rows, shape.cols), Min(shape.m, shape.width)) == 0)
-    return ZerosJob(args.result, result_bytes);
-  const int64_t stretches = CeilDiv(shape.m, kStretch), all = shape.batch * stretches;
+    return ZerosJob(args.result, result_bytes, threads);
+  const int64_t blocks = CeilDiv(shape.m, kFormBlock), all = shape.batch * blocks;
   const auto memory = std::make_shared<Scratch>();
-  char* const sums = memory->Reserve(result_bytes * stretches * shape.width);
-  const int64_t tasks = Min(all, EvenTasks(Traffic(args), threads));
-  auto sum = [=](int64_t task) {
-    FormTask forms(args, sums);
-    for (int64_t i = TileStart(all, tasks, task); i < TileStart(all, tasks, task + 1); ++i) {
-      forms.Sum(i / stretches, i % stretches);
-    }
+  char* const sums = memory->Reserve(result_bytes * blocks * shape.width);
+  auto sum = [=](int64_t i, int64_t end) {
+    for (FormTask forms(args, sums); i < end; ++i) forms.Sum(i / blocks, i % blocks);
   };
-  Job job = ReduceJob(SumOfStretches(args, sums), threads);
-  job.insert(job.begin(), {tasks, sum});
-  return Keeping(memory, std::move(job));
+  return Keeping(memory, Over(all, EvenTasks(Cost(args), threads), sum) +
+                             JobOf(SumOfBlocks(args, sums), threads));
 }
 
 }  // namespace jaxext::cpu

@@ -7,32 +7,16 @@
 // and that is lost once it meets the row's first run, which is never -0.
 #include <algorithm>
 
+#include "csrc/cpu/order/dense.h"
+#include "csrc/cpu/order/runs.h"
 #include "csrc/cpu/product/paths.h"
 #include "csrc/cpu/product/row_writer.h"
 #include "csrc/cpu/product/weighted_rows.h"
-#include "csrc/cpu/scatter/runs.h"
 
 namespace jaxext::cpu {
 namespace {
 
 constexpr int64_t kGroup = kRun * kRun;
-
-// Replaces the first of `count` widened rows by their sum in the summation order.
-void SumRows(DType dtype, char* rows, int64_t count, int64_t bytes) {
-  WithReals<Sum>(dtype, [&](auto combiner) {
-    using Acc = typename decltype(combiner)::Acc;
-    const int64_t width = bytes / sizeof(Acc);
-    Acc* const values = reinterpret_cast<Acc*>(rows);
-    for (int64_t step = 1; step < count; step *= kRun) {
-      for (int64_t first = 0; first < count; first += step * kRun) {
-        Acc* __restrict sum = values + first * width;
-        for (int64_t i = first + step; i < Min(first + step * kRun, count); i += step) {
-          for (int64_t k = 0; k < width; ++k) sum[k] += values[i * width + k];
-        }
-      }
-    }
-  });
-}
 
 // The sums of groups, in order, for rows of one batch that have several.
 struct Groups {
@@ -42,7 +26,7 @@ struct Groups {
 
 class RowTask {
  public:
-  RowTask(const SparseMatmulArgs& args, std::atomic<bool>& unfit)
+  RowTask(const SparseMatmulArgs& args, std::atomic<bool>* unfit)
       : args_(args),
         unfit_(unfit),
         bytes_(RowBytes(args.shape, args.dtype)),
@@ -63,7 +47,7 @@ class RowTask {
     int64_t row = rows_below(begin);
     const int64_t end_row = rows_below(end);
     if (row > 0) SumGroups(row - 1, begin, end, groups);
-    while (row < end_row && !unfit_) {
+    while (row < end_row && !(unfit_ && *unfit_)) {
       const int64_t most = Min<int64_t>(end_row, row + block_);
       const int64_t limit = Min<int64_t>(int64_t{starts[row]} + block_, args_.shape.m);
       int64_t next = row;
@@ -81,9 +65,9 @@ class RowTask {
   int64_t Start(int64_t row) const { return Min<int64_t>(starts_[row], args_.shape.m); }
 
   void SumRuns(const uint32_t* starts, int runs, char* out) {
-    const EntryBlock block{batch_ * args_.shape.m + starts[0], int(starts[runs] - starts[0])};
+    const Positions block{batch_ * args_.shape.m + starts[0], int(starts[runs] - starts[0])};
     products_.Sum(batch_, block, starts, runs, 0, bytes_, out);
-    if (products_.dropped_any() && ColsCanPad(args_)) unfit_ = true;
+    if (products_.dropped_any() && ColsCanPad(args_)) *unfit_ = true;
   }
 
   void SumShortRows(int64_t row, int64_t end) {
@@ -112,7 +96,7 @@ class RowTask {
   }
 
   const SparseMatmulArgs& args_;
-  std::atomic<bool>& unfit_;
+  std::atomic<bool>* const unfit_;
   const int64_t bytes_, wide_bytes_;
   const int block_;
   WeightedRows products_;
@@ -148,24 +132,23 @@ void JoinGroups(const SparseMatmulArgs& args, const std::vector<std::vector<Grou
 
 }  // namespace
 
-Job SumByRow(const SparseMatmulArgs& args, int64_t threads, const uint32_t* starts, Unfit unfit) {
+Job SumByRow(const SparseMatmulArgs& args, int64_t threads, const uint32_t* starts,
+             std::atomic<bool>* unfit) {
   const ProductShape& shape = args.shape;
   const int64_t each = shape.rows + shape.m, all = shape.batch * each;
   const int64_t tasks = EvenTasks(all * Max<int64_t>(RowBytes(shape, args.dtype), 16), threads);
   const auto groups = std::make_shared<std::vector<std::vector<Groups>>>(tasks);
   auto sum = [=](int64_t task) {
-    const int64_t begin = TileStart(all, tasks, task), end = TileStart(all, tasks, task + 1);
-    RowTask rows(args, *unfit);
-    for (int64_t batch = begin / each; batch * each < end && !*unfit; ++batch) {
+    const int64_t begin = EvenCut(all, tasks, task), end = EvenCut(all, tasks, task + 1);
+    RowTask rows(args, unfit);
+    for (int64_t batch = begin / each; batch * each < end && !(unfit && *unfit); ++batch) {
       TermList sums;
       rows.Sum(batch, starts + batch * (args.shape.rows + 1), begin - batch * each,
                end - batch * each, sums);
       if (sums.size()) (*groups)[task].push_back({batch, std::move(sums)});
     }
   };
-  Job job{{tasks, sum}};
-  if (shape.m >= kGroup) job.push_back({1, [=](int64_t) { JoinGroups(args, *groups); }});
-  return job;
+  return Tasks(tasks, sum) + Tasks(shape.m >= kGroup, [=](int64_t) { JoinGroups(args, *groups); });
 }
 
 }  // namespace jaxext::cpu

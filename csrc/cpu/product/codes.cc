@@ -1,8 +1,7 @@
 // The table from which entries with codes read their weights.
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/paths.h"
-#include "csrc/cpu/tuning.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -30,7 +29,7 @@ void WeighSomeCodes(const SparseMatmulArgs& args, int64_t begin, int64_t end, ch
 
 }  // namespace
 
-Stage WeighCodes(const SparseMatmulArgs& args, int64_t threads, char* weights) {
+Job WeighCodes(const SparseMatmulArgs& args, int64_t threads, char* weights) {
   const auto weigh =
       WithArithmetic(args.dtype, HasComplexWeights(args), [&](auto zero, auto is_complex) {
         using T = decltype(zero);
@@ -40,9 +39,7 @@ Stage WeighCodes(const SparseMatmulArgs& args, int64_t threads, char* weights) {
       });
   const int64_t all = args.shape.batch * args.codes.count;
   const int64_t tasks = EvenTasks(all * args.shape.heads * 2 * WeightBytes(args), threads);
-  return {tasks, [=](int64_t task) {
-            weigh(args, TileStart(all, tasks, task), TileStart(all, tasks, task + 1), weights);
-          }};
+  return Over(all, tasks, [=](int64_t begin, int64_t end) { weigh(args, begin, end, weights); });
 }
 
 }  // namespace jaxext::cpu

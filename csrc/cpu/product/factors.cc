@@ -1,24 +1,9 @@
 #include "csrc/cpu/product/factors.h"
 
 #include <algorithm>
-#include <array>
-
-#include "csrc/core/bin.h"
-#include "csrc/cpu/scatter/convert_loops.h"
 
 namespace jaxext::cpu {
 namespace {
-
-// Returns the largest, taken as unsigned.
-template <class Bits, int kStride>
-Bits CopyIndices(const Bits* __restrict indices, int count, uint32_t* __restrict bins) {
-  Bits largest = 0;
-  for (int i = 0; i < count; ++i) {
-    largest = Max(largest, indices[i * kStride]);
-    bins[i] = indices[i * kStride];
-  }
-  return largest;
-}
 
 template <class Code>
 void CopyCodes(const Code* __restrict codes, int count, uint32_t last, uint32_t* __restrict found) {
@@ -29,23 +14,6 @@ void CopyCodes(const Code* __restrict codes, int count, uint32_t last, uint32_t*
 void WidenSingles(const float* __restrict singles, int64_t count, double* __restrict doubles) {
   for (int64_t i = 0; i < count; ++i) doubles[i] = singles[i];
 }
-
-template <bool kWiden>
-void ConvertHalves(DType dtype, char* to, const char* from, int64_t bytes) {
-  WithReals<Sum>(dtype, [&](auto sum) {
-    if constexpr (sum.kConverts) {
-      Dispatch<&Convert<decltype(sum), kWiden>>()(sum, to, from, bytes / 2);
-    } else {
-      CopyRow(to, from, bytes);
-    }
-  });
-}
-
-constexpr auto kInOrder = [] {
-  std::array<uint32_t, kTermsAtOnce + kRowsAhead> bins{};
-  for (int i = 0; i < kTermsAtOnce; ++i) bins[i] = i;
-  return bins;
-}();
 
 // Copies `bytes` of row_of(i) for each i, or zeros where that is null. Returns `to`.
 template <class RowOf>
@@ -65,38 +33,7 @@ const char* CopyRows(int count, int64_t bytes, char* to, RowOf row_of) {
 
 }  // namespace
 
-bool ReadBins(const Indices& indices, int64_t stride, int64_t n, EntryBlock block, uint32_t* bins) {
-  return WithIndexType(indices, [&](const auto* typed) {
-    using Bits = std::make_unsigned_t<std::decay_t<decltype(*typed)>>;
-    const Bits* bits = reinterpret_cast<const Bits*>(typed);
-    Bits largest = 0;
-    if (block.picked) {
-      for (int i = 0; i < block.count; ++i) {
-        const Bits index = bits[block[i] * stride];
-        largest = Max(largest, index);
-        bins[i] = index;
-      }
-    } else {
-      const auto copy =
-          stride == 1 ? Dispatch<&CopyIndices<Bits, 1>>() : Dispatch<&CopyIndices<Bits, 2>>();
-      // The next block's, which arrive while this one's rows are multiplied.
-      const char* next = reinterpret_cast<const char*>(bits + (block.first + block.count) * stride);
-      for (uint64_t i = 0; i < block.count * stride * sizeof(Bits); i += kCacheLine) {
-        __builtin_prefetch(next + i, 0, 2);
-      }
-      largest = copy(bits + block.first * stride, block.count, bins);
-    }
-    if (largest < static_cast<Bits>(n)) return true;
-    bool in_range = true;
-    for (int i = 0; i < block.count; ++i) {
-      bins[i] = Min<uint64_t>(BinOf(typed[block[i] * stride], n, indices), n);
-      in_range &= bins[i] < n;
-    }
-    return in_range;
-  });
-}
-
-void ReadCodes(const Codes& codes, EntryBlock block, uint32_t* found) {
+void ReadCodes(const Codes& codes, Positions block, uint32_t* found) {
   WithUnsigned(codes.bytes, [&](auto zero) {
     using Code = decltype(zero);
     Dispatch<&CopyCodes<Code>>()(static_cast<const Code*>(codes.data) + block.first, block.count,
@@ -104,21 +41,13 @@ void ReadCodes(const Codes& codes, EntryBlock block, uint32_t* found) {
   });
 }
 
-void ReadEntries(const SparseMatmulArgs& args, EntryBlock block, uint32_t* rows, uint32_t* cols) {
+void ReadEntries(const SparseMatmulArgs& args, Positions block, uint32_t* rows, uint32_t* cols) {
   const Entries& entries = args.entries;
   const uint32_t n_rows = args.shape.rows, n_cols = args.shape.cols;
   ReadBins(entries.rows, entries.stride, n_rows, block, rows);
   if (!ReadBins(entries.cols, entries.stride, n_cols, block, cols) && ColsCanPad(args)) {
     for (int i = 0; i < block.count; ++i) rows[i] = cols[i] < n_cols ? rows[i] : n_rows;
   }
-}
-
-void Widen(DType dtype, char* to, const char* from, int64_t bytes) {
-  ConvertHalves<true>(dtype, to, from, bytes);
-}
-
-void Narrow(DType dtype, char* to, const char* from, int64_t bytes) {
-  ConvertHalves<false>(dtype, to, from, bytes);
 }
 
 RowPicker::RowPicker(const void* table, DType dtype, int64_t n, int64_t row_bytes,
@@ -130,28 +59,33 @@ RowPicker::RowPicker(const void* table, DType dtype, int64_t n, int64_t row_byte
       indices_(indices),
       index_stride_(index_stride) {}
 
-PickedRows RowPicker::Pick(int64_t batch, EntryBlock block, int64_t first_byte, int64_t bytes) {
+PickedRows RowPicker::Pick(int64_t batch, Positions block, int64_t first_byte, int64_t bytes) {
   dropped_any_ = !ReadBins(indices_, index_stride_, n_, block, bins_);
+  const int64_t step = index_stride_ * ElementBytes(indices_.dtype);
+  if (!block.picked)  // The next block's indices arrive while this one's rows are multiplied.
+    PrefetchAll(static_cast<const char*>(indices_.data) + (block.first + block.count) * step,
+                block.count * step);
   const char* const table = table_ + batch * n_ * row_bytes_ + first_byte;
   if (!dropped_any_ && !IsHalf(dtype_)) {
     std::fill_n(bins_ + block.count, kRowsAhead, 0);
-    return {table, row_bytes_, bins_, PrefetchesFactors(n_, row_bytes_)};
+    // Narrow rows need no help: the processor has many of their loads in flight by itself.
+    return {table, row_bytes_, bins_,
+            row_bytes_ >= kCacheLine && n_ * row_bytes_ > kPolicy.cache / 2};
   }
   const int64_t all = block.count * bytes, beside = IsHalf(dtype_) ? 2 * all : 0;
   char* const copies = copies_.Reserve(beside + all);
   CopyRows(block.count, bytes, copies + beside,
            [&](int i) { return dropped(i) ? nullptr : table + bins_[i] * row_bytes_; });
   if (IsHalf(dtype_)) Widen(dtype_, copies, copies + beside, all);
-  return {copies, WideBytes(dtype_, bytes), kInOrder.data(), false};
+  return {copies, WideBytes(dtype_, bytes), EveryRow(), false};
 }
 
-Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, EntryBlock block,
-                    Scratch& memory) {
+Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, Positions block, Scratch& memory) {
   static constexpr float kFloatOne = 1;
   static constexpr double kDoubleOne = 1;
   if (!args.weights) {
     const void* one =
-        PartBytes(args.dtype) == 8 ? static_cast<const void*>(&kDoubleOne) : &kFloatOne;
+        ComponentBytes(args.dtype) == 8 ? static_cast<const void*>(&kDoubleOne) : &kFloatOne;
     return {static_cast<const char*>(one), 0};
   }
   const char* const weights = static_cast<const char*>(args.weights);
@@ -159,7 +93,7 @@ Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, EntryBlock bloc
   const uint32_t* const positions = args.weight_positions;
   const bool is_narrow = IsHalf(args.dtype) || args.single_weights;
   if (args.codes.bytes || (positions && !is_narrow)) {
-    auto* places = reinterpret_cast<uint32_t*>(memory.Reserve((block.count + kWeightsAhead) * 4));
+    auto* places = memory.Reserve<uint32_t>(block.count + kWeightsAhead);
     std::fill_n(places + block.count, kWeightsAhead, 0);
     if (!positions) {
       ReadCodes(args.codes, block, places);

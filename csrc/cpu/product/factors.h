@@ -2,35 +2,26 @@
 // and know only float and double.
 #pragma once
 
-#include "csrc/core/product.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/convert.h"
+#include "csrc/cpu/base/terms.h"
+#include "csrc/cpu/policy/cost.h"
 
 namespace jaxext::cpu {
 
-// The entries `first + picked[i]`, or `first + i` if that is null, counted through all batches.
-struct EntryBlock {
-  int64_t first;
-  int count;
-  const uint32_t* picked = nullptr;
+inline constexpr int kRowsAhead = 12;  // How far a product prefetches the rows that it multiplies,
+inline constexpr int kWeightsAhead = 48;  // and weights that lie in another order.
+static_assert(kRowsAhead <= 16, "EveryRow has no more to spare");
 
-  int64_t operator[](int i) const { return first + (picked ? picked[i] : i); }
-};
-
-// Writes the bin of each entry, or n if it is dropped. Returns whether all are in range.
-bool ReadBins(const Indices& indices, int64_t stride, int64_t n, EntryBlock block, uint32_t* bins);
+// A block of entries, whose indices stay in the first-level cache and rows in the second.
+constexpr int EntriesAtOnce(int64_t row_bytes) {
+  return Min<int64_t>(kTermsAtOnce / 2, kPolicy.cache / 4 / row_bytes + 1);
+}
 
 // Writes the code of each entry of a block that is not picked. One out of range becomes the last.
-void ReadCodes(const Codes& codes, EntryBlock block, uint32_t* found);
+void ReadCodes(const Codes& codes, Positions block, uint32_t* found);
 
 // Reads both for a product, and gives every entry that is padding the row n.
-void ReadEntries(const SparseMatmulArgs& args, EntryBlock block, uint32_t* rows, uint32_t* cols);
-
-// The bytes in which values of this size are multiplied and added.
-constexpr int64_t WideBytes(DType dtype, int64_t bytes) { return bytes << IsHalf(dtype); }
-
-// Both copy `bytes` of values of that dtype, to or from the type in which they are multiplied.
-void Widen(DType dtype, char* to, const char* from, int64_t bytes);
-void Narrow(DType dtype, char* to, const char* from, int64_t bytes);
+void ReadEntries(const SparseMatmulArgs& args, Positions block, uint32_t* rows, uint32_t* cols);
 
 // The i-th entry's row is at `data + bins[i] * stride`. kRowsAhead more bins follow the last.
 struct PickedRows {
@@ -49,7 +40,7 @@ class RowPicker {
             int64_t index_stride);
 
   // Gives `bytes` of each row from `first_byte` on, and zeros for a dropped index. n is not 0.
-  PickedRows Pick(int64_t batch, EntryBlock block, int64_t first_byte, int64_t bytes);
+  PickedRows Pick(int64_t batch, Positions block, int64_t first_byte, int64_t bytes);
 
   // About the last block.
   bool dropped_any() const { return dropped_any_; }
@@ -75,6 +66,6 @@ struct Weights {
 };
 
 // With codes, `args.weights` must be what WeighCodes wrote.
-Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, EntryBlock block, Scratch& memory);
+Weights PickWeights(const SparseMatmulArgs& args, int64_t batch, Positions block, Scratch& memory);
 
 }  // namespace jaxext::cpu

@@ -1,26 +1,19 @@
 // Compresses rows that turn out to be sorted.
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
 #include "csrc/cpu/product/factors.h"
 #include "csrc/cpu/product/paths.h"
 
 namespace jaxext::cpu {
 namespace {
 
-constexpr int64_t kLeastSamples = 16;
-
 // The row of an entry, with padding after all rows. Before the first entry it is -1.
 int64_t RowAt(const SparseMatmulArgs& args, int64_t batch, int64_t entry) {
   if (entry < 0) return -1;
   uint32_t row;
-  const EntryBlock one{batch * args.shape.m + entry, 1};
+  const Positions one{batch * args.shape.m + entry, 1};
   ReadBins(args.entries.rows, args.entries.stride, args.shape.rows, one, &row);
   return row;
-}
-
-int64_t Tiles(const SparseMatmulArgs& args, int64_t threads) {
-  return CeilDiv(EvenTasks(args.shape.batch * args.shape.m * 8, threads), args.shape.batch);
 }
 
 bool Ascend(const uint32_t* rows, int count) {
@@ -30,8 +23,8 @@ bool Ascend(const uint32_t* rows, int count) {
 }
 
 // Writes the starts of the rows after that of entry `begin - 1`, up to that of entry `end - 1`.
-bool FindTile(const SparseMatmulArgs& args, int64_t batch, int64_t begin, int64_t end,
-              uint32_t* starts) {
+bool FindPiece(const SparseMatmulArgs& args, int64_t batch, int64_t begin, int64_t end,
+               uint32_t* starts) {
   const int64_t m = args.shape.m, n = args.shape.rows, last = RowAt(args, batch, end - 1);
   int64_t done = RowAt(args, batch, begin - 1);
   uint32_t rows[kTermsAtOnce];
@@ -54,29 +47,24 @@ bool FindTile(const SparseMatmulArgs& args, int64_t batch, int64_t begin, int64_
 
 }  // namespace
 
-bool PaysToFindStarts(const SparseMatmulArgs& args, int64_t threads) {
-  if (HasMostlyEmptyRows(args.shape)) return false;
-  const int64_t m = args.shape.m, tiles = Tiles(args, threads);
-  const int64_t samples = tiles * CeilDiv(kLeastSamples, tiles * args.shape.batch);
-  for (int64_t batch = 0; batch < args.shape.batch; ++batch) {
-    for (int64_t i = 1, before = -1; i <= samples; ++i) {
-      const int64_t row = RowAt(args, batch, TileStart(m, samples, i) - 1);
-      if (row < before) return false;
-      before = row;
-    }
+Job FindStarts(const SparseMatmulArgs& args, int64_t threads, uint32_t* starts,
+               std::atomic<bool>* unfit) {
+  const int64_t m = args.shape.m, batches = args.shape.batch, pieces = CeilDiv(threads, batches);
+  // Unless the rows ascend from piece to piece, two tasks could write one start.
+  for (int64_t i = 0; pieces > 1 && i < batches * pieces && !*unfit; ++i) {
+    auto row_before = [&](int64_t piece) {
+      return RowAt(args, i / pieces, EvenCut(m, pieces, piece) - 1);
+    };
+    *unfit = row_before(i % pieces + 1) < row_before(i % pieces);
   }
-  return true;
-}
-
-Stage FindStarts(const SparseMatmulArgs& args, int64_t threads, uint32_t* starts, Unfit unfit) {
-  const int64_t tiles = Tiles(args, threads), m = args.shape.m;
-  return {args.shape.batch * tiles, [=](int64_t task) {
-            const int64_t batch = task / tiles, tile = task % tiles;
-            if (!FindTile(args, batch, TileStart(m, tiles, tile), TileStart(m, tiles, tile + 1),
-                          starts + batch * (args.shape.rows + 1))) {
-              *unfit = true;
-            }
-          }};
+  return Over(batches * pieces, EvenTasks(batches * m * 8, threads), [=](int64_t i, int64_t end) {
+    for (; i < end && !*unfit; ++i) {
+      if (!FindPiece(args, i / pieces, EvenCut(m, pieces, i % pieces),
+                     EvenCut(m, pieces, i % pieces + 1),
+                     starts + i / pieces * (args.shape.rows + 1)))
+        *unfit = true;
+    }
+  });
 }
 
 }  // namespace jaxext::cpu

@@ -1,8 +1,7 @@
 // A product along an axis of x other than its first. A few rows of outer at a time are packed side
 // by side, which makes them one product with wider rows, and the result is unpacked.
-#include "csrc/core/product.h"
+#include "csrc/cpu/base/tile_view.h"
 #include "csrc/cpu/product/paths.h"
-#include "csrc/cpu/scatter/lane_view.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -26,13 +25,22 @@ SparseMatmulArgs MatrixOfBatch(SparseMatmulArgs args, int64_t batch) {
   return args;
 }
 
+// A power of two that fills two cache lines.
+int64_t GroupSize(int64_t outer, int64_t row_bytes) {
+  int64_t group = 1;
+  while (group < Min<int64_t>(outer, kMostInGroup) && group * row_bytes < 2 * kCacheLine)
+    group *= 2;
+  return group;
+}
+
 class OuterGroups {
  public:
   // Heads lie inside outer, so packing would part each from its weight.
   explicit OuterGroups(const SparseMatmulArgs& args)
       : args_(args),
         bytes_(RowBytes(args.shape, args.dtype)),
-        group_(args.shape.heads > 1 ? 1 : OuterGroup(args.outer, bytes_)),
+        group_(args.shape.heads == 1 && Takes("outer_groups", true) ? GroupSize(args.outer, bytes_)
+                                                                    : 1),
         in_batch_(CeilDiv(args.outer, group_)) {}
 
   int64_t count() const { return args_.shape.batch * in_batch_; }
@@ -40,42 +48,38 @@ class OuterGroups {
   Job JobOf(int64_t number, int64_t threads, Scratch& memory) const {
     const int64_t batch = number / in_batch_, first = number % in_batch_ * group_;
     const int64_t rows = args_.shape.rows, cols = args_.shape.cols;
-    auto lane = [&](const void* array, int64_t n) -> LaneView {
+    auto tile = [&](const void* array, int64_t n) -> TileView {
       char* data = static_cast<char*>(const_cast<void*>(array));
       if (data) data += (batch * args_.outer + first) * n * bytes_;
       return {data, bytes_, bytes_, group_, Min(group_, args_.outer - first), n * bytes_};
     };
-    const LaneView x = lane(args_.x, cols), y = lane(args_.addend.y, rows),
-                   result = lane(args_.result, rows);
+    const TileView x = tile(args_.x, cols), y = tile(args_.addend.y, rows),
+                   result = tile(args_.result, rows);
     SparseMatmulArgs one = MatrixOfBatch(args_, batch);
     if (group_ == 1) {
       one.x = x.data, one.addend.y = y.data, one.result = result.data;
-      return SumByRow(one, threads);
+      return SumByRow(one, threads, one.starts);
     }
     const int64_t wide = x.PackedBytes();
     char *const packed = memory.Reserve((cols + rows) * wide), *const sums = packed + cols * wide;
     one.shape.width *= group_;
     one.x = packed, one.addend.y = y.data ? sums : nullptr, one.result = sums;
 
-    auto in_pieces = [&](int64_t n, auto copy) -> Stage {
-      const int64_t tasks = EvenTasks(2 * n * wide, threads), step = RowsToStage(wide);
-      return {tasks, [=](int64_t task) {
-                const int64_t end = TileStart(n, tasks, task + 1);
-                for (int64_t i = TileStart(n, tasks, task); i < end; i += step)
-                  copy(i, Min(step, end - i));
-              }};
+    auto in_pieces = [&](int64_t n, auto copy) {
+      return Over(n, EvenTasks(2 * n * wide, threads),
+                  [=, step = RowsToStage(wide)](int64_t i, int64_t end) {
+                    for (; i < end; i += step) copy(i, Min<int64_t>(step, end - i));
+                  });
     };
-    auto pack = [&](LaneView from, int64_t n, char* to) {
+    auto pack = [&](TileView from, int64_t n, char* to) {
       return in_pieces(
           n, [=](int64_t i, int64_t count) { Pack(from.From(i), nullptr, count, to + i * wide); });
     };
-    Job job = SumByRow(one, threads);
-    job.insert(job.begin(), pack(x, cols, packed));
-    if (y.data) job.insert(job.begin(), pack(y, rows, sums));
-    job.push_back(in_pieces(rows, [=](int64_t i, int64_t count) {
+    auto unpack = [=](int64_t i, int64_t count) {
       Unpack(result.From(i), nullptr, count, sums + i * wide);
-    }));
-    return job;
+    };
+    return pack(y, y.data ? rows : 0, sums) + pack(x, cols, packed) +
+           SumByRow(one, threads, one.starts) + in_pieces(rows, unpack);
   }
 
  private:
@@ -91,19 +95,12 @@ Job SumByRowInGroups(const SparseMatmulArgs& args, int64_t threads) {
   if (count < 2 * threads) {  // The threads share each group in turn.
     const auto memory = std::make_shared<Scratch>();
     Job job;
-    for (int64_t number = 0; number < count; ++number) {
-      for (Stage& stage : groups.JobOf(number, threads, *memory)) job.push_back(std::move(stage));
-    }
+    for (int64_t i = 0; i < count; ++i) job = std::move(job) + groups.JobOf(i, threads, *memory);
     return Keeping(memory, std::move(job));
   }
-  const int64_t tasks = TasksOverRows(count, Traffic(args), threads);
-  return {{tasks, [=](int64_t task) {
-             Scratch memory;
-             for (int64_t i = TileStart(count, tasks, task); i < TileStart(count, tasks, task + 1);
-                  ++i) {
-               RunHere(groups.JobOf(i, 1, memory));
-             }
-           }}};
+  return Over(count, EvenTasks(Cost(args), threads), [=](int64_t i, int64_t end) {
+    for (Scratch memory; i < end; ++i) RunHere(groups.JobOf(i, 1, memory));
+  });
 }
 
 }  // namespace jaxext::cpu

@@ -1,7 +1,7 @@
 #include "csrc/cpu/product/row_writer.h"
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/factors.h"
 
 namespace jaxext::cpu {
@@ -16,10 +16,11 @@ namespace {
 
 template <class T, bool kComplexAlpha, bool kComplexBeta, int kVector>
 void ScaleAndAdd(const RowWriter::Span& given) {
-  static constexpr int kParts = 1 + (kComplexAlpha || kComplexBeta), kUnit = kParts * sizeof(T);
+  static constexpr int kComponents = 1 + (kComplexAlpha || kComplexBeta),
+                       kUnit = kComponents * sizeof(T);
   const RowWriter::Span span = given;
   ForPieces<kVector / kUnit>(span.bytes / kUnit, [&](int64_t unit, auto units) {
-    constexpr int kCount = decltype(units)::value * kParts;
+    constexpr int kCount = decltype(units)::value * kComponents;
     using Alpha = Arithmetic<T, kComplexAlpha, kCount>;
     using Beta = Arithmetic<T, kComplexBeta, kCount>;
     const int64_t at = unit * kUnit;

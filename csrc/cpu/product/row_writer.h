@@ -2,7 +2,7 @@
 #pragma once
 
 #include "csrc/core/product.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/memory.h"
 
 namespace jaxext::cpu {
 

@@ -1,10 +1,9 @@
 // `sampled_dot`. An entry's partial sums are the lanes of some vectors, which are then halved.
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/factors.h"
+#include "csrc/cpu/product/product.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -32,23 +31,26 @@ auto Halved(typename VectorOf<T, kCount>::Type sums) {
 // If kExact, each partial sum has one term.
 template <class T, bool kComplex, int kPartials, bool kExact, int kVector>
 void SumDots(const Dots& dots) {
-  constexpr int kParts = 1 + kComplex, kElement = kParts * sizeof(T), kBytes = kPartials * kElement;
+  constexpr int kComponents = 1 + kComplex, kElement = kComponents * sizeof(T),
+                kBytes = kPartials * kElement;
   constexpr int kEach = Min(kBytes, kVector), kVectors = kBytes / kEach, kLanes = kEach / sizeof(T);
   using Math = Arithmetic<T, kComplex, kLanes>;
   const PickedRows a = dots.a, b = dots.b;
   const int64_t heads = dots.heads, bytes = kExact ? kBytes : dots.width * kElement;
   const int64_t whole = kExact || kPartials == kDotPartials ? bytes / kBytes * kBytes : 0;
-  const int out_parts = dots.real_part ? 1 : kParts;
+  const int out_components = dots.real_part ? 1 : kComponents;
   T* out = reinterpret_cast<T*>(dots.out);
-  T tail[kPartials * kParts];  // The last products, and then -0, which changes no sum.
-  std::fill_n(tail, kPartials * kParts, -T{0});
+  T tail[kPartials * kComponents];  // The last products, and then -0, which changes no sum.
+  std::fill_n(tail, kPartials * kComponents, -T{0});
 
-  const int prefetched = a.prefetches || b.prefetches ? Min(heads * bytes, kPrefetchRowBytes) : 0;
+  const int prefetched =
+      a.prefetches || b.prefetches ? Min(heads * bytes, kStreamAheadBytes / 2) : 0;
   for (int64_t i = 0, count = dots.count; i < count; ++i) {
     if (prefetched)
       PrefetchNear(a[i + kRowsAhead], prefetched), PrefetchNear(b[i + kRowsAhead], prefetched);
     const char *left = a[i], *right = b[i];
-    for (int64_t head = 0; head < heads; ++head, left += bytes, right += bytes, out += out_parts) {
+    for (int64_t head = 0; head < heads;
+         ++head, left += bytes, right += bytes, out += out_components) {
       typename Math::Vector sums[kVectors];
       auto product = [&](int64_t at) {
         return Math::Multiply(Math::Load(left + at), Math::Load(right + at));
@@ -62,10 +64,10 @@ void SumDots(const Dots& dots) {
       }
       if (whole < bytes) {
         ForPieces<kEach / kElement>((bytes - whole) / kElement, [&](int64_t j, auto size) {
-          using Piece = Arithmetic<T, kComplex, kParts * size>;
+          using Piece = Arithmetic<T, kComplex, kComponents * size>;
           const int64_t at = whole + j * kElement;
           const auto terms = Piece::Multiply(Piece::Load(left + at), Piece::Load(right + at));
-          std::memcpy(tail + j * kParts, &terms, sizeof(terms));
+          std::memcpy(tail + j * kComponents, &terms, sizeof(terms));
         });
 #pragma GCC unroll 32
         for (int k = 0; k < kVectors; ++k) {
@@ -77,8 +79,8 @@ void SumDots(const Dots& dots) {
         const int half = 1 << (31 - __builtin_clz(k));
         sums[k - half] += sums[k];
       }
-      const auto sum = Halved<T, kLanes, kParts>(sums[0]);
-      out_parts == 1 ? std::memcpy(out, &sum, sizeof(T)) : std::memcpy(out, &sum, kElement);
+      const auto sum = Halved<T, kLanes, kComponents>(sums[0]);
+      out_components == 1 ? std::memcpy(out, &sum, sizeof(T)) : std::memcpy(out, &sum, kElement);
     }
   }
 }
@@ -113,7 +115,7 @@ void DotEntries(const SampledDotArgs& args, int64_t begin, int64_t end) {
   for (int64_t first = begin, count; first < end; first += count) {
     const int64_t batch = first / m;
     count = std::min<int64_t>({EntriesAtOnce(bytes), end - first, (batch + 1) * m - first});
-    const EntryBlock block{first, int(count)};
+    const Positions block{first, int(count)};
     char* const out = static_cast<char*>(args.result) + first * out_bytes;
     loop({a.Pick(batch, block, 0, bytes), b.Pick(batch, block, 0, bytes), block.count, heads, width,
           args.real_part, IsHalf(dtype) ? wide.Reserve(2 * count * out_bytes) : out});
@@ -126,18 +128,16 @@ void DotEntries(const SampledDotArgs& args, int64_t begin, int64_t end) {
 
 }  // namespace
 
-Job SampledDotJob(const SampledDotArgs& args, int64_t threads) {
+Job JobOf(const SampledDotArgs& args, int64_t threads) {
   const ProductShape& shape = args.shape;
   const int64_t result_bytes = ResultExtent(args).bytes, entries = shape.batch * shape.m;
   if (result_bytes == 0) return {};
   if (shape.rows == 0 || shape.cols == 0 || shape.width == 0) {
-    return ZerosJob(args.result, result_bytes);
+    return ZerosJob(args.result, result_bytes, threads);
   }
   AdviseHugePages(args.result, result_bytes);
-  const int64_t tasks = EvenTasks(Traffic(args), threads);
-  return {{tasks, [=](int64_t task) {
-             DotEntries(args, TileStart(entries, tasks, task), TileStart(entries, tasks, task + 1));
-           }}};
+  return Over(entries, EvenTasks(Cost(args), threads),
+              [=](int64_t begin, int64_t end) { DotEntries(args, begin, end); });
 }
 
 }  // namespace jaxext::cpu

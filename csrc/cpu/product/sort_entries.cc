@@ -1,5 +1,5 @@
 // Sorts the entries by row, and leaves out their padding.
-#include "csrc/cpu/counting_sort.h"
+#include "csrc/cpu/base/counting_sort.h"
 #include "csrc/cpu/product/factors.h"
 #include "csrc/cpu/product/paths.h"
 
@@ -8,10 +8,10 @@ namespace {
 
 class EntrySort {
  public:
-  EntrySort(const SparseMatmulArgs& args, int64_t tiles) : args_(args), tiles_(tiles) {
+  EntrySort(const SparseMatmulArgs& args, int64_t pieces) : args_(args), pieces_(pieces) {
     const auto& [batch, rows, cols, m, heads, width] = args.shape;
-    sort_.Reset(batch, tiles, rows);
-    cols_ = reinterpret_cast<uint32_t*>(memory_.Reserve(2 * batch * m * sizeof(uint32_t)));
+    sort_.Reset(batch, pieces, rows);
+    cols_ = memory_.Reserve<uint32_t>(2 * batch * m);
     positions_ = cols_ + batch * m;
   }
 
@@ -31,7 +31,7 @@ class EntrySort {
   void Scan(int64_t batch) { sort_.Scan(batch); }
 
   void Place(int64_t task) {
-    const int64_t first = task / tiles_ * args_.shape.m;
+    const int64_t first = task / pieces_ * args_.shape.m;
     uint32_t *const cols = cols_ + first, *const positions = positions_ + first;
     const auto* given = args_.weight_positions ? args_.weight_positions + first : nullptr;
     auto put = [=](uint32_t slot, uint32_t entry, uint32_t col) {
@@ -45,10 +45,10 @@ class EntrySort {
   // Calls visit(row, entry, column).
   template <class Visit>
   void ForTerms(int64_t task, Visit visit) const {
-    const int64_t m = args_.shape.m, n = args_.shape.rows, batch = task / tiles_;
-    const int64_t end = TileStart(m, tiles_, task % tiles_ + 1);
+    const int64_t m = args_.shape.m, n = args_.shape.rows, batch = task / pieces_;
+    const int64_t end = EvenCut(m, pieces_, task % pieces_ + 1);
     uint32_t rows[kTermsAtOnce], cols[kTermsAtOnce];
-    for (int64_t first = TileStart(m, tiles_, task % tiles_); first < end; first += kTermsAtOnce) {
+    for (int64_t first = EvenCut(m, pieces_, task % pieces_); first < end; first += kTermsAtOnce) {
       const int count = Min<int64_t>(kTermsAtOnce, end - first);
       ReadEntries(args_, {batch * m + first, count}, rows, cols);
       for (int i = 0; i < count; ++i) {
@@ -58,8 +58,8 @@ class EntrySort {
   }
 
   const SparseMatmulArgs args_;
-  const int64_t tiles_;
-  CountingSort<uint32_t> sort_;
+  const int64_t pieces_;
+  CountingSort sort_;
   Scratch memory_;
   uint32_t *cols_, *positions_;
 };
@@ -67,14 +67,15 @@ class EntrySort {
 }  // namespace
 
 Job SortAndSumByRow(const SparseMatmulArgs& args, int64_t threads) {
-  const int64_t tiles = EntrySortTiles(args.shape, threads), batches = args.shape.batch;
-  const auto sort = std::make_shared<EntrySort>(args, tiles);
+  // Each piece has a counter for each row, so there are no more counters than entries.
+  const int64_t batches = args.shape.batch,
+                pieces = AtLeastOne(CeilDiv(threads, batches), args.shape.m / args.shape.rows);
+  const auto sort = std::make_shared<EntrySort>(args, pieces);
   const SparseMatmulArgs sorted = sort->SortedArgs();
-  Job job = SumByRow(sorted, threads, sorted.starts, std::make_shared<std::atomic<bool>>(false));
-  job.insert(job.begin(), {{batches * tiles, [sort](int64_t task) { sort->Count(task); }},
-                           {batches, [sort](int64_t batch) { sort->Scan(batch); }},
-                           {batches * tiles, [sort](int64_t task) { sort->Place(task); }}});
-  return job;
+  return Tasks(batches * pieces, [sort](int64_t task) { sort->Count(task); }) +
+         Tasks(batches, [sort](int64_t batch) { sort->Scan(batch); }) +
+         Tasks(batches * pieces, [sort](int64_t task) { sort->Place(task); }) +
+         SumByRow(sorted, threads, sorted.starts);
 }
 
 }  // namespace jaxext::cpu

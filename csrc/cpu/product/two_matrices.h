@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "csrc/core/portable.h"
 #include "csrc/core/subnormals.h"
+#include "csrc/cpu/order/runs.h"
 
 namespace jaxext::cpu {
 
@@ -43,61 +43,35 @@ inline bool CountProduct(const RowPattern& a, const RowPattern& b, int64_t most,
 template <class T>
 class RowSums {
  public:
-  explicit RowSums(int64_t width) : open_(width), bits_(width / 64 + 1), words_(width / 4096 + 1) {}
+  explicit RowSums(int64_t width) : open_(width), bits_(width / 64 + 1), words_(width / 4096 + 1) {
+    runs_.Begin(loops_, width, sizeof(T), reinterpret_cast<char*>(open_.data()), sizeof(T));
+    runs_.Count(width, -kNoTerms);  // A count of 0 marks a column that has had no term.
+  }
 
   // `touched` has room for the row's columns.
   void Begin(int32_t* touched) { first_ = last_ = touched; }
 
   void Add(int32_t col, T term) {
-    Run& run = open_[col];
-    if (__builtin_expect(run.room == 0, 0)) {
-      if (run.levels < 0) {
-        run = {T{} + term, kRun - 2, 0};
-        *last_++ = col;
-        return;
-      }
-      Close(run);
+    open_[col] += term;
+    uint8_t& count = runs_.counts[col];
+    if (count == 0) {
+      count = kNoTerms + 2, *last_++ = col;
+    } else if (__builtin_expect(IsFull(++count), 0)) {
+      kIsExact ? void(count = kNoTerms) : runs_.Close(col);
     }
-    run.sum += term;
-    --run.room;
   }
 
   // Sorts the columns, and writes their sums.
   void Finish(T* sums) {
+    runs_.Finish();
     SortColumns();
-    for (const int32_t* col = first_; col < last_; ++col) {
-      Run& run = open_[*col];
-      for (int level = 0; run.levels > 0 && level < kLevels; ++level)
-        run.sum = levels_[run.levels - 1].open[level] + run.sum;
-      *sums++ = std::exchange(run, {}).sum;
-    }
-    levels_.clear();
+    for (const int32_t* col = first_; col < last_; ++col)
+      *sums++ = std::exchange(open_[*col], {}), runs_.counts[*col] = 0;
   }
 
  private:
-  static constexpr int kLevels = 10;  // Above the first. They hold more than 2^62 terms.
-
-  struct Run {
-    T sum = {};
-    int32_t room = 0;
-    int32_t levels = -1;  // -1 before the first term, 0 in the first run, then which, from 1.
-  };
-  struct Levels {
-    T open[kLevels];
-    uint64_t runs;
-  };
-
-  __attribute__((noinline)) void Close(Run& run) {
-    if (run.levels == 0) {
-      std::fill_n(levels_.emplace_back().open, kLevels, -T{});
-      run.levels = levels_.size();
-    }
-    Levels& upper = levels_[run.levels - 1];
-    upper.open[0] += std::exchange(run.sum, -T{});
-    for (uint64_t level = 0, runs = ++upper.runs; runs % kRun == 0; ++level, runs /= kRun)
-      upper.open[level + 1] += std::exchange(upper.open[level], -T{});
-    run.room = kRun;
-  }
+  static constexpr bool kIsExact = std::is_integral_v<T>;
+  static constexpr DType kReal = alignof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
 
   // Through a bit for each column, and one for each word of those. A few are quicker to compare.
   void SortColumns() {
@@ -116,8 +90,9 @@ class RowSums {
     }
   }
 
-  std::vector<Run> open_;
-  std::vector<Levels> levels_;
+  const RowLoops loops_ = ChooseRowLoops(Op::kAdd, kReal, sizeof(T));
+  std::vector<T> open_;
+  Runs runs_;
   std::vector<uint64_t> bits_, words_;
   int32_t *first_ = nullptr, *last_ = nullptr;
 };

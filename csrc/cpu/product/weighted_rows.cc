@@ -1,7 +1,7 @@
 #include "csrc/cpu/product/weighted_rows.h"
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/multiply.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/base/simd.h"
 
 namespace jaxext::cpu {
 
@@ -22,7 +22,8 @@ using Strip = WeightedRows::Strip;
 // Keeps kCount values of each sum in registers.
 template <class T, bool kComplex, bool kWeightForEach, int kCount, int kVector>
 void SumStrip(const Strip& strip) {
-  constexpr int kBytes = kCount * sizeof(T), kEach = Min(kBytes, kVector), kParts = kBytes / kEach;
+  constexpr int kBytes = kCount * sizeof(T), kEach = Min(kBytes, kVector),
+                kVectors = kBytes / kEach;
   using Math = Arithmetic<T, kComplex, kEach / sizeof(T)>;
   using Vector = typename Math::Vector;
   const PickedRows x = strip.x;
@@ -31,7 +32,7 @@ void SumStrip(const Strip& strip) {
   char* out = strip.out;
 
   auto sum = [&](int64_t begin, int64_t end, auto is_placed) {
-    Vector sums[kParts] = {};
+    Vector sums[kVectors] = {};
     const char* weight = weights.data + begin * weights.stride;
     if (!is_placed) PrefetchNear(weight + kStreamAheadBytes, 2 * kCacheLine);
     for (int64_t i = begin; i < end; ++i, weight += weights.stride) {
@@ -42,14 +43,14 @@ void SumStrip(const Strip& strip) {
       }
       const char* row = x[i];
 #pragma GCC unroll 16
-      for (int k = 0; k < kParts; ++k) {
+      for (int k = 0; k < kVectors; ++k) {
         const Vector values = Math::Load(row + k * kEach);
         sums[k] += kWeightForEach ? Math::Multiply(Math::Load(weight + k * kEach), values)
                                   : Math::Scale(weight, values);
       }
     }
 #pragma GCC unroll 16
-    for (int k = 0; k < kParts; ++k) std::memcpy(out + k * kEach, &sums[k], kEach);
+    for (int k = 0; k < kVectors; ++k) std::memcpy(out + k * kEach, &sums[k], kEach);
     out += out_stride;
   };
   auto sum_all = [&](auto is_placed) {
@@ -92,11 +93,11 @@ WeightedRows::WeightedRows(const SparseMatmulArgs& args)
       x_(args.x, args.dtype, args.shape.cols, RowBytes(args.shape, args.dtype), args.entries.cols,
          args.entries.stride) {}
 
-void WeightedRows::Sum(int64_t batch, EntryBlock block, const uint32_t* starts, int sums,
+void WeightedRows::Sum(int64_t batch, Positions block, const uint32_t* starts, int sums,
                        int64_t first_byte, int64_t bytes, char* out) {
   was_picked_ = false;
-  if (narrow_loop_ && !block.picked &&
-      SumNarrowRows(narrow_loop_, args_, batch, block.first, starts, sums, out))
+  Tally(block.count);
+  if (narrow_loop_ && !block.picked && narrow_loop_(args_, batch, block.first, starts, sums, out))
     return;
   const DType dtype = args_.dtype;
   const auto [x, weights] = Pick(batch, block, first_byte, bytes);

@@ -4,9 +4,14 @@
 #include <array>
 
 #include "csrc/cpu/product/factors.h"
-#include "csrc/cpu/product/narrow_rows.h"
 
 namespace jaxext::cpu {
+
+// For the product with a vector. As WeightedRows::Sum, for a block that is not picked. It gives up,
+// and returns false, at a column or code that is out of range.
+using NarrowLoop = bool (*)(const SparseMatmulArgs& args, int64_t batch, int64_t first_entry,
+                            const uint32_t* starts, int sums, char* out);
+NarrowLoop ChooseNarrowLoop(const SparseMatmulArgs& args);  // Null if there is none.
 
 // Makes the products of blocks of entries. Each task has its own.
 class WeightedRows {
@@ -14,7 +19,7 @@ class WeightedRows {
   explicit WeightedRows(const SparseMatmulArgs& args);
 
   // The factors, for `bytes` of each row from `first_byte` on.
-  std::pair<PickedRows, Weights> Pick(int64_t batch, EntryBlock block, int64_t first_byte,
+  std::pair<PickedRows, Weights> Pick(int64_t batch, Positions block, int64_t first_byte,
                                       int64_t bytes) {
     was_picked_ = true;
     return {x_.Pick(batch, block, first_byte, bytes), PickWeights(args_, batch, block, weights_)};
@@ -23,7 +28,7 @@ class WeightedRows {
   // Sum s is of the block's entries [starts[s], starts[s + 1]), counted from starts[0], and goes
   // from +0 and from left to right. The sums are
   // `bytes` of a row from `first_byte` on, widened, and are written one after another.
-  void Sum(int64_t batch, EntryBlock block, const uint32_t* starts, int sums, int64_t first_byte,
+  void Sum(int64_t batch, Positions block, const uint32_t* starts, int sums, int64_t first_byte,
            int64_t bytes, char* out);
 
   // Whether a column of the last block was dropped, and so read zeros.

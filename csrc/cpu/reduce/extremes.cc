@@ -1,14 +1,17 @@
 // Values become keys as they are read, and the loops over those are left to the vectoriser. If
 // there are few results, each is found in several chunks of m, and a second stage reduces those.
-#include "csrc/cpu/reduce/extremes.h"
-
-#include <algorithm>
-
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/reduce/reduce.h"
 
 namespace jaxext::cpu {
 namespace {
+
+constexpr int64_t kFoldedBytes = 8 << 10;  // Of the best values so far, which are on the stack.
+static_assert(kPolicy.folded <= kFoldedBytes);
+
+struct ExtremeSplit {
+  int64_t column_tiles, chunks;
+};
 
 // Of each row from `begin` to `end`. A short row's length is a constant, kLength, so that several
 // rows share a vector.
@@ -37,7 +40,7 @@ template <class Combiner, class Value = typename Combiner::Value>
 void BestOfColumns(Combiner combiner, const Value* values, int64_t rows, int64_t inner,
                    int64_t width, Value* result) {
   // Complex values keep their order, because the first with a NaN wins.
-  const int64_t most = std::is_class_v<Value> ? 1 : kLeastFoldedBytes / sizeof(Value) / inner;
+  const int64_t most = std::is_class_v<Value> ? 1 : kPolicy.folded / sizeof(Value) / inner;
   const int64_t together = Max<int64_t>(Min(most, rows / 8), 1);
   typename Combiner::Acc best[kFoldedBytes / sizeof(Value)];
   for (int64_t k = 0; k < together * width; ++k) best[k] = combiner.Widen(values[k]);
@@ -66,35 +69,33 @@ void ReducePieces(Combiner combiner, ReduceArgs args, ExtremeSplit split, int64_
   for (int64_t piece = begin; piece < end; ++piece) {
     const int64_t line = piece / split.column_tiles, chunk = line % split.chunks;
     const int64_t column = piece % split.column_tiles * (kFoldedBytes / sizeof(Value));
-    const int64_t first = TileStart(m, split.chunks, chunk);
+    const int64_t first = EvenCut(m, split.chunks, chunk);
     BestOfColumns(combiner, values + (line / split.chunks * m + first) * inner + column,
-                  TileStart(m, split.chunks, chunk + 1) - first, inner,
+                  EvenCut(m, split.chunks, chunk + 1) - first, inner,
                   Min<int64_t>(kFoldedBytes / sizeof(Value), inner - column),
                   result + line * inner + column);
   }
 }
 
-Stage StageOf(const ReduceArgs& args, const ExtremeSplit& split, std::shared_ptr<Scratch> memory) {
-  const int64_t pieces = args.outer * split.chunks * split.column_tiles;
-  const int64_t tasks = Min(pieces, split.tasks);
-  return WithExtreme(WinnerOf(args), args.dtype, [&](auto combiner) -> Stage {
-    return {
-        tasks, [=, held = memory, loop = Dispatch<&ReducePieces<decltype(combiner)>>()](int64_t i) {
-          loop(combiner, args, split, TileStart(pieces, tasks, i), TileStart(pieces, tasks, i + 1));
-        }};
-  });
-}
-
 }  // namespace
 
 Job ExtremesJob(const ReduceArgs& args, int64_t threads) {
-  const ExtremeSplit split = SplitExtreme(args, threads);
-  if (split.chunks == 1) return {StageOf(args, split, nullptr)};
-  const auto of_chunks = std::make_shared<Scratch>();
+  const int64_t row_bytes = args.inner * ElementBytes(args.dtype),
+                columns = CeilDiv(row_bytes, kFoldedBytes);
+  const int64_t tasks = EvenTasks(args.outer * args.m * row_bytes, threads);
+  const ExtremeSplit split{columns, AtLeastOne(tasks / (args.outer * columns), args.m / kRun)};
+  const auto of_chunks = split.chunks > 1 ? std::make_shared<Scratch>() : nullptr;
   ReduceArgs first = args, second = args;
-  second.values = first.result = of_chunks->Reserve(split.chunks * ResultExtent(args).bytes);
+  if (of_chunks)
+    second.values = first.result = of_chunks->Reserve(split.chunks * ResultExtent(args).bytes);
   second.m = split.chunks;
-  return {StageOf(first, split, of_chunks), StageOf(second, SplitExtreme(second, 1), of_chunks)};
+  Job job = Over(args.outer * split.chunks * columns, tasks, [=](int64_t begin, int64_t end) {
+    Tally((end - begin) * args.m / split.chunks);
+    WithExtreme(WinnerOf(args), args.dtype, [&](auto combiner) {
+      Dispatch<&ReducePieces<decltype(combiner)>>()(combiner, first, split, begin, end);
+    });
+  });
+  return of_chunks ? Keeping(of_chunks, job + ExtremesJob(second, 1)) : job;
 }
 
 }  // namespace jaxext::cpu

@@ -1,129 +1,93 @@
-// Several threads sum the same bins, each taking a chunk of the positions.
-//
-// The first chunk starts from the operand. A later one is told how many terms each bin has had, so
-// it knows where runs begin. It sums the runs that begin in it, and keeps the terms that end an
-// earlier chunk's run, its heads, to be added when the chunks are joined.
-#include "csrc/cpu/scatter/chunks.h"
+// Several threads sum the same bins, each taking a chunk of their terms. The first starts from the
+// operand. A later one is told how many terms each bin has had, so it knows where runs begin.
+#include <array>
 
-#include <memory>
-
-#include "csrc/cpu/scatter/result_runs.h"
+#include "csrc/cpu/scatter/task.h"
 
 namespace jaxext::cpu {
 namespace {
 
-using Counts = std::vector<uint8_t>;  // Of the terms of each bin, modulo 256.
+// The last chunk is not counted, so the others are counted in halves to occupy every thread.
+constexpr int kHalves = 2;
 
-// Where a piece begins. Each chunk is kPiecesPerChunk of them.
-int64_t PieceStart(const Task& task, int64_t piece) {
-  return TileStart(task.shape().m, kPiecesPerChunk * task.part.chunks, piece);
-}
-
-void AddChunk(Task& task, const Lane& lane, int64_t chunk, Runs& runs) {
-  task.AddTerms(runs, lane, PieceStart(task, kPiecesPerChunk * chunk),
-                PieceStart(task, kPiecesPerChunk * (chunk + 1)));
-}
-
-Counts CountPiece(Task&& task, int64_t batch, int64_t piece) {
-  Counts counts(task.part.bins);
-  task.ForTerms(batch, PieceStart(task, piece), PieceStart(task, piece + 1),
-                [&](Terms terms, int64_t) { CountBins(terms, counts.data()); });
-  return counts;
-}
-
-// A chunk is summed as it is constructed.
-struct LaterChunk {
-  Task task;
-  const Lane lane;
-  Runs runs;
-  Counts heads_due;
-
-  LaterChunk(const ScatterCall& call, const Part& part, int64_t lane_number, int64_t chunk,
-             const std::vector<Counts>& pieces)
-      : task(call, part, lane_number, lane_number + 1),
-        lane(task.LaneAt(lane_number)),
-        runs(EmptyRuns(task, lane)) {
-    if (lane.loops->ordered) {
-      heads_due.assign(part.bins, 1);  // The operand is a term too.
-      for (int64_t piece = 0; piece < kPiecesPerChunk * chunk; ++piece) {
-        for (int64_t bin = 0; bin < part.bins; ++bin) heads_due[bin] += pieces[piece][bin];
-      }
-      for (int64_t bin = 0; bin < part.bins; ++bin) {
-        heads_due[bin] = (kRun - heads_due[bin] % kRun) % kRun;
-        if (heads_due[bin]) runs.counts[bin] = kAlmostFull;
-      }
-      runs.heads_due = heads_due.data();
-    }
-    AddChunk(task, lane, chunk, runs);
-  }
-
-  // Continues `earlier` with this chunk's terms.
-  void JoinTo(Runs& earlier) {
-    const int64_t bins = task.part.bins;
-    if (!lane.loops->ordered) {
-      for (int64_t first = 0; first < bins; first += kTermsAtOnce) {
-        const int count = Min<int64_t>(kTermsAtOnce, bins - first);
-        for (int i = 0; i < count; ++i) task.resolved.bins[i] = first + i;
-        earlier.Add({task.resolved.bins, EveryRow(), count}, runs.Open(first), runs.stride);
-      }
-      return;
-    }
-    earlier.Add(runs.heads);
-    earlier.closed.Append(runs.closed, runs.row_bytes);
-    for (int64_t bin = 0; bin < bins; ++bin) {
-      if (heads_due[bin]) continue;  // The earlier run is still open.
-      CopyRow(earlier.Open(bin), runs.Open(bin), runs.row_bytes);
-      earlier.counts[bin] = runs.counts[bin];
-    }
-  }
+// A tile's chunks lie one after another.
+struct Chunk {
+  int64_t range, tile, number, of;
+  std::array<std::vector<uint32_t>, kHalves> counts = {};  // Of each bin's terms.
+  std::unique_ptr<ResultRuns> runs = nullptr;
 };
 
-struct FirstChunk {
-  Task task;
-  const Lane lane;
-  ResultRuns sums;
-
-  FirstChunk(const ScatterCall& call, const Part& part, int64_t lane_number)
-      : task(call, part, lane_number, lane_number + 1),
-        lane(task.LaneAt(lane_number)),
-        sums(FromOperand(task, lane)) {
-    AddChunk(task, lane, 0, sums.runs);
+void CountBins(Terms terms, uint32_t* counts) {
+  if (IsOneBin(terms)) return void(counts[terms.bins[0]] += terms.count);
+  constexpr int kTogether = 8;
+  int i = 0;
+  for (; i + kTogether <= terms.count; i += kTogether) {
+    terms.PrefetchUpcoming(i);
+    uint32_t bins[kTogether];
+    for (int k = 0; k < kTogether; ++k) bins[k] = terms.bins[i + k];
+    for (int k = 0; k < kTogether; ++k) ++counts[bins[k]];
   }
-};
+  for (; i < terms.count; ++i) ++counts[terms.bins[i]];
+}
 
-struct LaneChunks {
-  std::unique_ptr<FirstChunk> first;
-  std::vector<std::unique_ptr<LaterChunk>> later;
-};
+void CountHalf(const ScatterCall& call, Chunk& chunk, int half) {
+  Task task(call, chunk.range, 0, 0);
+  std::vector<uint32_t> counts(task.range.size);
+  task.ForTerms(
+      call.TileAt(chunk.tile), [&](Terms terms) { CountBins(terms, counts.data()); },
+      kHalves * chunk.number + half, kHalves * chunk.of);
+  chunk.counts[half] = std::move(counts);
+}
+
+void SumChunk(const ScatterCall& call, Chunk& chunk) {
+  Task task(call, chunk.range, 0, 0);
+  const int64_t bins = task.range.size;
+  const Tile tile = call.TileAt(chunk.tile, task.range.first);
+  chunk.runs.reset(new ResultRuns);
+  if (chunk.number == 0) {
+    Initialise(tile.result, tile.operand, bins);
+    task.Open(*chunk.runs, tile, bins);
+    chunk.runs->Count(bins, 1);
+  } else {
+    std::vector<int64_t> earlier(call.loops.ordered ? bins : 0, 1);  // The operand is a term too.
+    for (const Chunk* other = &chunk - chunk.number; other < &chunk; ++other) {
+      for (size_t bin = 0; bin < earlier.size(); ++bin)
+        earlier[bin] += int64_t{other->counts[0][bin]} + other->counts[1][bin];
+    }
+    chunk.runs->BeginChunk(*tile.loops, bins, RunBytes(tile), std::move(earlier));
+  }
+  task.ForTerms(
+      tile, [&](const FoundTerms& terms) { task.Add(*chunk.runs, tile, terms); }, chunk.number,
+      chunk.of);
+}
+
+void JoinChunks(Chunk* chunks) {
+  for (int64_t i = 1; i < chunks->of; ++i) chunks->runs->Join(*chunks[i].runs);
+  chunks->runs->StoreResult();
+}
 
 }  // namespace
 
-void AddChunkTasks(const ScatterCall& call, const Part& part, ScatterTasks& tasks) {
-  const int64_t per_batch = call.lanes.per_batch();
-  for (int64_t batch = 0; batch < call.args.shape.batch; ++batch) {
-    // No chunk needs the counts of the last.
-    const int64_t counted = call.lanes.ordered() ? kPiecesPerChunk * (part.chunks - 1) : 0;
-    const auto pieces = std::make_shared<std::vector<Counts>>(counted);
-    for (int64_t piece = 0; piece < counted; ++piece) {
-      tasks.count.push_back(
-          [=, &call] { (*pieces)[piece] = CountPiece(Task(call, part, 0, 0), batch, piece); });
-    }
-    for (int64_t lane = batch * per_batch; lane < (batch + 1) * per_batch; ++lane) {
-      const auto chunks = std::make_shared<LaneChunks>();
-      chunks->later.resize(part.chunks - 1);
-      tasks.sum.push_back(
-          [=, &call] { chunks->first = std::make_unique<FirstChunk>(call, part, lane); });
-      for (int64_t chunk = 1; chunk < part.chunks; ++chunk) {
-        tasks.sum.push_back([=, &call] {
-          chunks->later[chunk - 1] = std::make_unique<LaterChunk>(call, part, lane, chunk, *pieces);
-        });
-      }
-      tasks.join.push_back([chunks] {
-        for (const auto& later : chunks->later) later->JoinTo(chunks->first->sums.runs);
-        std::move(chunks->first->sums).Finish();
-      });
+Job ChunksJob(const ScatterCall& call, Stage others) {
+  const auto chunks = std::make_shared<std::vector<Chunk>>();
+  std::vector<int64_t> counted, firsts;
+  for (int64_t range = 0; range < int64_t(call.split.cuts.ranges.size()); ++range) {
+    const int64_t shares = call.split.cuts.ranges[range].shares;
+    for (int64_t i = 0; shares > 1 && i < call.split.tiles * shares; ++i) {
+      if (i % shares == 0) firsts.push_back(chunks->size());
+      if (i % shares + 1 < shares && call.loops.ordered) counted.push_back(chunks->size());
+      chunks->push_back({range, i / shares, i % shares, shares});
     }
   }
+  const int64_t all = chunks->size();
+  auto count = [=, &call](int64_t i) {
+    CountHalf(call, (*chunks)[counted[i / kHalves]], i % kHalves);
+  };
+  auto sum = [=, &call](int64_t i) {
+    i < others.tasks ? others.work(i) : SumChunk(call, (*chunks)[i - others.tasks]);
+  };
+  return Tasks(kHalves * counted.size(), count) + Tasks(others.tasks + all, sum) +
+         Tasks(firsts.size(), [=](int64_t i) { JoinChunks(&(*chunks)[firsts[i]]); });
 }
 
 }  // namespace jaxext::cpu

@@ -1,10 +1,8 @@
-// So few terms that setting up the other paths would take longer than combining them. Unless a run
-// may fill, the order is a plain loop.
-#include "csrc/cpu/scatter/few_terms.h"
-
-#include "csrc/core/combine.h"
-#include "csrc/cpu/few_positions.h"
-#include "csrc/cpu/scatter/few_sums.h"
+// So few terms that setting up runs would take longer than combining them. No run fills, so the
+// order is a plain loop.
+#include "csrc/cpu/order/dense.h"
+#include "csrc/cpu/policy/scatter.h"
+#include "csrc/cpu/scatter/scatter.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -30,22 +28,41 @@ template <class Combiner>
     ForEachIndex(args.shape, args.indices, first_row, end_row, combine);
   };
   if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
-    WithWidthOfSum(width, with_width);
+    WithKnown<1, 2, 4>(width, with_width);
   } else {
-    width == 1 ? with_width(std::integral_constant<int, 1>{}) : with_width(width);
+    WithKnown<1>(width, with_width);
   }
 }
 
 void CombineIntoResult(const ScatterArgs& args, int64_t first_row, int64_t end_row) {
   if (args.op == Op::kAdd && IsHalf(args.dtype) && args.shape.m > 1)
     return SumFewHalves(args, first_row, end_row);
-  if (CountsFewTerms(args)) return SumCountingTerms(args, first_row, end_row);
   auto combine = [&](auto combiner) { CombineRows(combiner, args, first_row, end_row); };
   if (!KeepsLast(args.op)) return WithCombiner(args.op, args.dtype, combine);
   WithUnsigned(ElementBytes(args.dtype), [&](auto zero) { combine(Last<decltype(zero)>{}); });
 }
 
 }  // namespace
+
+bool HasFewTerms(const ScatterArgs& args) {
+  const Shape& shape = args.shape;
+  // Half precision is rounded once, so it cannot be kept in the result between terms.
+  if (IsHalf(args.dtype) && IsOrdered(args) && shape.m > 1) {
+    const bool fits = shape.n <= INT32_MAX && shape.m <= UINT16_MAX;
+    return args.op == Op::kAdd && fits && Takes("few_halves", PaysToSumFewHalves(args));
+  }
+  if (!Takes("few_terms", PaysToCombineFew(args))) return false;
+  if (shape.m < kRun || !IsOrdered(args)) return true;
+  if (shape.m > shape.n * kRun * 3 / 4) return false;
+  for (int64_t row = 0; row < Rows(shape); row += shape.outer) {
+    auto for_bins = [&](auto visit) {
+      ForEachIndex(shape, args.indices, row, row + 1,
+                   [&](int64_t, int64_t, int64_t bin) { visit(bin); });
+    };
+    if (MayFillRun(shape.m, 0, for_bins)) return false;
+  }
+  return true;
+}
 
 void CombineFewTerms(const ScatterArgs& args, int64_t first_row, int64_t end_row) {
   if (args.operand == args.result) return CombineIntoResult(args, first_row, end_row);

@@ -1,42 +1,74 @@
 // A `set` with many updates for each bin. It finds the last of each, and reads no other.
-#include <algorithm>
+#include <atomic>
 
-#include "csrc/cpu/scatter/task.h"
+#include "csrc/cpu/policy/cost.h"
+#include "csrc/cpu/scatter/scatter.h"
 
 namespace jaxext::cpu {
 namespace {
 
-constexpr int64_t kNone = -1;
+// Of one batch. Tasks take its positions from the end, until every bin has been met.
+struct LastUpdates {
+  std::atomic<int64_t> unread, missing;
+  std::vector<std::atomic<int64_t>> ends;  // One past each bin's last position, or 0.
 
-void FindLast(Task& task, int64_t batch, std::vector<int64_t>& last) {
-  last.assign(task.part.bins, kNone);
-  auto scan = [&](int64_t begin, int64_t end) {
-    task.ForTerms(batch, begin, end, [last = last.data()](Terms terms, int64_t first) {
-      for (int i = 0; i < terms.count; ++i) {
-        last[terms.bins[i]] = Max<int64_t>(last[terms.bins[i]], first + terms.rows[i]);
+  void ReadMore(const ScatterArgs& args, int64_t batch, int64_t count) {
+    const int64_t n = args.shape.n;
+    uint32_t bins[kTermsAtOnce];
+    // It looks before it claims, so all the positions after any that was read are read too.
+    for (int64_t end; count > 0 && missing && (end = unread.fetch_sub(kTermsAtOnce)) > 0;
+         count -= kTermsAtOnce) {
+      const int64_t first = Max<int64_t>(end - kTermsAtOnce, 0);
+      ReadBins(args.indices, 1, n, {batch * args.shape.m + first, int(end - first)}, bins);
+      int64_t met = 0;
+      for (std::atomic<int64_t>* const all = ends.data(); end > first; --end) {
+        std::atomic<int64_t>& own = all[bins[end - 1 - first]];
+        int64_t seen = own.load(std::memory_order_relaxed);
+        while (__builtin_expect(seen < end, 0) && !own.compare_exchange_weak(seen, end)) continue;
+        met += seen == 0;
       }
-    });
-  };
-  const int64_t tail = task.shape().m - kCoveringUpdates * task.shape().n;
-  scan(tail, task.shape().m);
-  if (std::find(last.begin(), last.end(), kNone) != last.end()) scan(0, tail);
-}
+      if (met) missing -= met;
+    }
+  }
+};
 
 }  // namespace
 
-void SetFromTheEnd(Task& task) {
-  std::vector<int64_t> last;  // The position for each bin.
-  task.ForLanes([&](const Lane& lane, bool new_batch) {
-    if (new_batch) FindLast(task, lane.batch, last);
-    Initialise(lane.result, lane.operand, task.part.bins);
-    for (int64_t g = 0; g < lane.result.members; ++g) {
-      for (int64_t bin = 0; bin < task.part.bins; ++bin) {
-        if (last[bin] == kNone) continue;
-        CopyRow(lane.result.From(bin).Member(g), lane.updates.From(last[bin]).Member(g),
-                lane.result.bytes);
+Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
+  const int64_t n = args.shape.n, m = args.shape.m, batches = args.shape.batch,
+                bytes = RowBytes(args);
+  const auto lasts = std::make_shared<std::vector<LastUpdates>>(batches);
+  auto begin = [=](int64_t batch, int64_t end) {
+    for (; batch < end; ++batch) {
+      LastUpdates& last = (*lasts)[batch];
+      last.unread = m, last.missing = n, last.ends = std::vector<std::atomic<int64_t>>(n + 1);
+      last.ends[n] = m;  // Dropped indices go here.
+    }
+  };
+  const int64_t pieces = CeilDiv(EvenTasks(batches * m * 8, threads), batches);
+  auto find = [=](int64_t task) {
+    (*lasts)[task / pieces].ReadMore(args, task / pieces, CeilDiv(m, pieces));
+  };
+  auto copy = [=](int64_t at, int64_t end) {
+    for (int64_t row = at / n, bin = at % n; at < end; ++row, bin = 0) {
+      const auto* const ends = (*lasts)[row / args.shape.outer].ends.data();
+      for (; bin < n && at < end; ++bin, ++at) {
+        char* const to = static_cast<char*>(args.result) + at * bytes;
+        if (const int64_t last = ends[bin].load(std::memory_order_relaxed)) {
+          CopyRow(to, static_cast<const char*>(args.updates) + (row * m + last - 1) * bytes, bytes);
+        } else if (args.operand != args.result) {
+          Initialise(
+              {to, bytes, bytes, 1, 1, 0},
+              TileView{static_cast<char*>(const_cast<void*>(args.operand)), bytes, bytes, 1, 1, 0}
+                  .From(at),
+              1);
+        }
       }
     }
-  });
+  };
+  const int64_t bins = Rows(args.shape) * n;
+  return Over(batches, threads, begin) + Tasks(batches * pieces, find) +
+         Over(bins, EvenTasks(bins * CostOfRow(bytes, m), threads), copy);
 }
 
 }  // namespace jaxext::cpu

@@ -1,41 +1,28 @@
-// Sets up the Runs of one lane in a task's memory.
+// Runs whose first terms are what a tile of the result holds, and whose totals go back there.
 #pragma once
 
-#include "csrc/cpu/scatter/task.h"
+#include "csrc/cpu/scatter/term_source.h"
 
 namespace jaxext::cpu {
 
-// Which bins have an open run, and how their terms are counted.
-struct OpenBins {
-  int64_t count;
-  const uint32_t* picked = nullptr;  // The bin of each run. Null for all of the part's, in order.
-  int64_t counters = count;
-  uint32_t count_mask = ~0u;  // As in Runs.
-};
+// The bytes of a tile's row, packed and widened.
+inline int64_t RunBytes(const Tile& tile) {
+  return tile.result.PackedBytes() / tile.loops->value_bytes * tile.loops->acc_bytes;
+}
 
-// Runs with no terms yet.
-Runs EmptyRuns(Task& task, const Lane& lane);
-
-// Runs whose first terms are what the result holds. Where they can, they lie in the result itself.
-class ResultRuns {
+class ResultRuns : public Runs {
  public:
-  ResultRuns(Task& task, const Lane& lane, const OpenBins& bins);
+  // Run i is that of bin `picked[i]`, or of bin i if that is null. Unless they are to lie apart,
+  // the runs are the result itself where they can be.
+  void OpenResult(const Tile& tile, int64_t count, const uint32_t* picked, bool lie_apart);
 
-  // Sums the upper levels, and leaves each bin's total in the result.
-  void Finish() &&;
-
-  Runs runs;
+  // Finishes, and leaves each bin's total in the result.
+  void StoreResult();
 
  private:
-  const LaneView result_;
-  const OpenBins bins_;
-  Scratch& packed_;
+  TileView result_;
+  const uint32_t* picked_;
+  Scratch packed_;
 };
-
-// Copies the operand to the result, and opens a run for every bin of the part.
-inline ResultRuns FromOperand(Task& task, const Lane& lane) {
-  Initialise(lane.result, lane.operand, task.part.bins);
-  return ResultRuns(task, lane, {task.part.bins});
-}
 
 }  // namespace jaxext::cpu

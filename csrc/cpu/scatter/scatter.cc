@@ -1,82 +1,64 @@
-// Scatter as a job. Lanes and parts share no element, so they run side by side.
+// Scatter as a job. Tiles and ranges share no element, so they run side by side.
 #include "csrc/cpu/scatter/scatter.h"
 
-#include "csrc/core/extent.h"
-#include "csrc/cpu/few_positions.h"
-#include "csrc/cpu/scatter/chunks.h"
-#include "csrc/cpu/scatter/few_terms.h"
+#include "csrc/cpu/scatter/task.h"
 
 namespace jaxext::cpu {
 namespace {
 
-ScatterPath PathOf(const ScatterCall& call, const Part& part) {
-  return ChooseScatterPath(call.args, call.split, part, call.lanes.CanSumByBin());
-}
-
-void RunTile(const ScatterCall& call, const Part& part, ScatterPath path, int64_t tile) {
-  const int64_t lanes = call.lanes.size(), tiles = call.split.lane_tiles;
-  Task task(call, part, TileStart(lanes, tiles, tile), TileStart(lanes, tiles, tile + 1));
-  switch (path) {
-    case ScatterPath::kFewTerms:  // That is chosen before there are parts.
-    case ScatterPath::kChunks:    // That has tasks of its own.
-    case ScatterPath::kEveryBin:
-      return SumEveryBin(task);
-    case ScatterPath::kSparse:
-      return SumSparse(task);
-    case ScatterPath::kByBin:
-      return SumByBin(task);
-    case ScatterPath::kFromTheEnd:
-      return SetFromTheEnd(task);
-  }
-}
-
-void AddTasks(const ScatterCall& call, const Part& part, ScatterTasks& tasks) {
-  const ScatterPath path = PathOf(call, part);
-  if (path == ScatterPath::kChunks) return AddChunkTasks(call, part, tasks);
-  for (int64_t tile = 0; tile < call.split.lane_tiles; ++tile)
-    tasks.sum.push_back([=, &call] { RunTile(call, part, path, tile); });
+void SumRange(const ScatterCall& call, int64_t range, int64_t tile_set) {
+  const ScatterSplit& split = call.split;
+  Task task(call, range, EvenCut(split.tiles, split.tile_sets, tile_set),
+            EvenCut(split.tiles, split.tile_sets, tile_set + 1));
+  if (task.range.shares > 1) return;
+  const ScatterArgs& args = call.args;
+  const bool can_sort = args.updates && args.shape.m <= UINT32_MAX && split.group == 1 &&
+                        call.loops.add_by_bin &&
+                        (split.column_tiles == 1 || call.last_loops.add_by_bin) &&
+                        !(call.partition && call.partition->carries);
+  if (can_sort && Takes("by_bin", PaysToSumByBin(args, split.column_bytes))) return SumByBin(task);
+  const bool is_sparse =
+      IsSparse(task.range.size, args.shape.m / (call.partition ? split.cuts.ranges.size() : 1));
+  args.shape.m <= INT32_MAX&& Takes("sparse", is_sparse) ? SumSparse(task) : SumEveryBin(task);
 }
 
 bool HasWork(const ScatterArgs& args) {
   return ExtentsOf(args).result.bytes > 0 && (args.operand != args.result || args.shape.m > 0);
 }
 
+bool SetsFromTheEnd(const ScatterArgs& args) {
+  return KeepsLast(args.op) && args.shape.n <= kMostRangeBins && args.shape.m > 0 &&
+         Takes("from_the_end", args.shape.m / kPolicy.overwritten >= args.shape.n);
+}
+
 }  // namespace
 
-void ScatterHere(const TermSource& source, const ScatterArgs& args) {
-  if (!HasWork(args)) return;
-  if (HasFewTerms(args)) return CombineFewTerms(args, 0, Rows(args.shape));
+bool DoWithoutJob(const ScatterArgs& args, const TermSource& source) {
+  if (!HasWork(args)) return true;
+  if (&source == &StoredTerms() && HasFewTerms(args))
+    return CombineFewTerms(args, 0, Rows(args.shape)), true;
+  if (SetsFromTheEnd(args)) return RunHere(SetFromTheEnd(args, 1)), true;
   const ScatterCall call(args, source, 1);
-  for (const Part& part : call.split.parts) RunTile(call, part, PathOf(call, part), 0);
+  for (size_t range = 0; range < call.split.cuts.ranges.size(); ++range) SumRange(call, range, 0);
+  return true;
 }
 
-Job ScatterJobFrom(const TermSource& source, const ScatterArgs& args, int64_t threads) {
+Job JobOf(const ScatterArgs& args, int64_t threads, const TermSource& source) {
   if (!HasWork(args)) return {};
   if (args.operand != args.result) AdviseHugePages(args.result, ExtentsOf(args).result.bytes);
-  if (threads == 1) return {{1, [&source, args](int64_t) { ScatterHere(source, args); }}};
-  if (HasFewTerms(args)) return JobOverRows(CombineFewTerms, args, threads);
-  const auto call = std::make_shared<ScatterCall>(args, source, threads);
-  ScatterTasks tasks;
-  for (const Part& part : call->split.parts) AddTasks(*call, part, tasks);
-  Job job;
-  for (auto* list : {&tasks.count, &tasks.sum, &tasks.join}) {
-    const int64_t size = list->size();
-    if (size) job.push_back({size, [call, work = std::move(*list)](int64_t i) { work[i](); }});
+  if (threads == 1) return Tasks(1, [&source, args](int64_t) { DoWithoutJob(args, source); });
+  if (&source == &StoredTerms() && HasFewTerms(args)) {
+    return Over(Rows(args.shape), EvenTasks(BytesMoved(args), threads),
+                [=](int64_t begin, int64_t end) { CombineFewTerms(args, begin, end); });
   }
-  return job;
-}
-
-Job ScatterJob(const ScatterArgs& args, int64_t threads) {
-  return ScatterJobFrom(StoredTerms(), args, threads);
-}
-
-std::vector<ScatterPath> ScatterPaths(const ScatterArgs& args, int64_t threads) {
-  if (!HasWork(args)) return {};
-  if (HasFewTerms(args)) return {ScatterPath::kFewTerms};
-  const ScatterCall call(args, StoredTerms(), threads);
-  std::vector<ScatterPath> paths;
-  for (const Part& part : call.split.parts) paths.push_back(PathOf(call, part));
-  return paths;
+  if (SetsFromTheEnd(args)) return SetFromTheEnd(args, threads);
+  const auto call = std::make_shared<ScatterCall>(args, source, threads);
+  const int64_t pages = call->split.pages, sets = call->split.tile_sets;
+  if (pages) call->partition = std::make_unique<Partition>(*call);
+  auto sort = [=](int64_t i) { call->partition->Sort(i / pages, i % pages); };
+  auto sum = [=](int64_t i) { SumRange(*call, i / sets, i % sets); };
+  return Tasks(args.shape.batch * pages, sort) +
+         ChunksJob(*call, {int64_t(call->split.cuts.ranges.size()) * sets, sum});
 }
 
 }  // namespace jaxext::cpu

@@ -1,75 +1,64 @@
-// One thread's piece of a scatter: a part of the bins, in some lanes.
+// One thread's piece of a scatter: a range of the bins, in some tiles.
 #pragma once
 
-#include "csrc/cpu/scatter/lanes.h"
-#include "csrc/cpu/scatter/term_source.h"
+#include "csrc/cpu/scatter/call.h"
+#include "csrc/cpu/scatter/result_runs.h"
 
 namespace jaxext::cpu {
 
-// What the tasks of one call share.
-struct ScatterCall {
-  const ScatterArgs args;
-  const TermSource& source;
-  const ScatterSplit split;
-  const Lanes lanes;
-
-  ScatterCall(const ScatterArgs& given, const TermSource& source, int64_t threads)
-      : args(given),
-        source(source),
-        split(SplitScatter(args, threads, source.index_stride)),
-        lanes(args, split) {}
-  ScatterCall(const ScatterCall&) = delete;
+// The i-th term is at position `first + rows[i]`. Or it is row i of `carried`, if that is not null.
+struct FoundTerms : Terms {
+  int64_t first = 0;
+  char* carried = nullptr;
 };
 
 struct Task {
   const ScatterCall& call;
-  const Part part;
-  const int64_t first_lane, end_lane;
+  const int64_t range_number, first_tile, end_tile;
+  const Range range = call.split.cuts.ranges[range_number];
+  Staging staging;  // This memory is kept from one tile to the next.
+  TermsBuffer buffer;
 
-  // Memory that is kept from one lane to the next.
-  Scratch open, counts;
-  Staging staging;
-  TermsBuffer resolved;
+  Task(const ScatterCall& call, int64_t range_number, int64_t first_tile, int64_t end_tile)
+      : call(call), range_number(range_number), first_tile(first_tile), end_tile(end_tile) {}
 
-  Task(const ScatterCall& call, const Part& part, int64_t first_lane, int64_t end_lane)
-      : call(call), part(part), first_lane(first_lane), end_lane(end_lane) {}
-
-  const Shape& shape() const { return call.args.shape; }
-  Lane LaneAt(int64_t lane) const { return call.lanes[lane].From(part.first_bin); }
-
-  // Calls visit(lane, whether it is in another batch than the one before).
+  // Calls visit(tile, whether it is in another batch than the one before).
   template <class Visit>
-  void ForLanes(Visit visit) const {
-    for (int64_t i = first_lane, batch = -1; i < end_lane; ++i) {
-      const Lane lane = LaneAt(i);
-      visit(lane, lane.batch != batch);
-      batch = lane.batch;
+  void ForTiles(Visit visit) const {
+    for (int64_t i = first_tile, batch = -1; i < end_tile; ++i) {
+      const Tile tile = call.TileAt(i, range.first);
+      visit(tile, tile.batch != batch);
+      batch = tile.batch;
     }
   }
 
-  // Calls visit(terms, first) for those of positions [begin, end) that fall in the part. The i-th
-  // of `terms` is at position `first + terms.rows[i]`.
+  // Calls visit(FoundTerms) for the range's terms, in order, or for one of so many even shares of
+  // them.
   template <class Visit>
-  void ForTerms(int64_t batch, int64_t begin, int64_t end, Visit visit) {
-    for (int64_t first = begin; first < end; first += kTermsAtOnce) {
-      const int count = Min<int64_t>(end - first, kTermsAtOnce);
-      const Terms terms =
-          call.source.Find(call.args, batch * shape().m + first, count, part, resolved);
-      if (terms.count) visit(terms, first);
-    }
+  void ForTerms(const Tile& tile, Visit visit, int64_t share = 0, int64_t shares = 1) {
+    Read(tile, std::ref(visit), share, shares);
   }
 
-  void AddTerms(Runs& runs, const Lane& lane, int64_t begin, int64_t end) {
-    ForTerms(lane.batch, begin, end, [&](Terms terms, int64_t first) {
-      call.source.AddTo(runs, lane, terms, first, staging);
-    });
+  void Add(Runs& runs, const Tile& tile, const FoundTerms& terms) {
+    if (!terms.carried) return call.source.AddTo(runs, tile, terms, terms.first, staging);
+    AddRows(runs, {terms.carried, tile.result.bytes, tile.result.bytes, 1, 1, 0}, terms, staging);
   }
+
+  // Opens runs whose first terms are what the result holds. `picked` is as for ResultRuns.
+  void Open(ResultRuns& runs, const Tile& tile, int64_t bins,
+            const uint32_t* picked = nullptr) const;
+
+ private:
+  void Read(const Tile& tile, const std::function<void(const FoundTerms&)>& visit, int64_t share,
+            int64_t shares);
 };
 
-// The paths that take all of m in one task. tuning.h describes them.
+// The paths that take all of a range's terms in one task.
 void SumEveryBin(Task& task);
 void SumSparse(Task& task);
 void SumByBin(Task& task);
-void SetFromTheEnd(Task& task);
+
+// The stages for the ranges that have several shares. `others` runs beside their main one.
+Job ChunksJob(const ScatterCall& call, Stage others);
 
 }  // namespace jaxext::cpu

@@ -2,9 +2,16 @@
 // operation that computes its terms needs only a source of its own.
 #pragma once
 
-#include "csrc/cpu/scatter/runs.h"
+#include "csrc/cpu/order/runs.h"
 
 namespace jaxext::cpu {
+
+// Some rows of outer and some bytes of inner, in one batch. No two tiles share an element.
+struct Tile {
+  int64_t batch, row, first_byte;  // `row` is the first of outer, counted through all batches.
+  TileView operand, updates, result;
+  const RowLoops* loops;
+};
 
 // Memory in which a source may prepare terms. Each task has its own.
 struct Staging {
@@ -12,26 +19,36 @@ struct Staging {
   std::shared_ptr<void> own;  // Whatever else the source keeps.
 };
 
-// All tasks of a call share one.
+// Gives `runs` the rows `terms.rows[i]` of `updates`.
+void AddRows(Runs& runs, const TileView& updates, Terms terms, Staging& staging);
+
+// All tasks of a call share one. Unless a subclass says otherwise, the terms are the updates.
 class TermSource {
  public:
   explicit TermSource(int64_t index_stride = 1) : index_stride(index_stride) {}
   virtual ~TermSource() = default;
 
-  // As Resolve. A source may leave out more positions, which are then no terms.
-  virtual Terms Find(const ScatterArgs& args, int64_t first, int count, const Part& part,
+  // As FindTerms. A source may leave out more positions, which are then no terms.
+  virtual Terms Find(const ScatterArgs& args, int64_t first, int count, Range range,
                      TermsBuffer& buffer) const {
-    return Resolve(args.indices, first, count, args.shape.n, part, buffer);
+    return FindTerms(args.indices, first, count, args.shape.n, range, buffer);
   }
 
-  // Gives `runs` the lane's terms at the positions `first + terms.rows[i]`, in that order.
-  virtual void AddTo(Runs& runs, const Lane& lane, Terms terms, int64_t first,
-                     Staging& staging) const = 0;
+  // Gives `runs` the tile's terms at the positions `first + terms.rows[i]`, in that order.
+  virtual void AddTo(Runs& runs, const Tile& tile, Terms terms, int64_t first,
+                     Staging& staging) const {
+    AddRows(runs, tile.updates.From(first), terms, staging);
+  }
+
+  // The terms at up to kTermsAtOnce positions, for a tile of whole rows that are not half
+  // precision.
+  virtual const char* RowsAt(const Tile& tile, int64_t first, int /*count*/, Staging&) const {
+    return tile.updates.From(first).data;
+  }
 
   const int64_t index_stride;  // If it is not 1, the source has a Find of its own.
 };
 
-// The rows of `updates`.
 const TermSource& StoredTerms();
 
 // Adds terms that have to be prepared, `step` at a time.

@@ -1,8 +1,8 @@
 // `add_patches` within one slab, line by line.
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/scatter/vectors.h"
+#include "csrc/cpu/base/accumulators.h"
+#include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/window/slabs.h"
 
 namespace jaxext::cpu {
@@ -13,7 +13,7 @@ namespace {
 class SharePrefetcher {
  public:
   SharePrefetcher(const Slab& slab, int64_t patch_bytes)
-      : slab_(slab), row_bytes_(patch_bytes / range().size) {}
+      : slab_(slab), row_bytes_(patch_bytes / along().size) {}
 
   // Keeps pace as `bytes` of the slab's `point`-th patch are added.
   void Advance(int64_t point, int64_t bytes) {
@@ -26,20 +26,20 @@ class SharePrefetcher {
   }
 
  private:
-  const Range& range() const { return slab_.box.ranges[slab_.box.first]; }
+  const BoxAxis& along() const { return slab_.box.all_axes[slab_.box.first]; }
 
   bool FindNextShare() {
     if (next_ == slab_.points.count) return false;
-    const int64_t own = slab_.points[next_++], size = range().size;
+    const int64_t own = slab_.points[next_++], size = along().size;
     const int64_t start = *slab_.geometry.StartOf(slab_.first_point + own, slab_.box.first);
-    at_ = (own * size + std::clamp<int64_t>(range().low - start, 0, size)) * row_bytes_;
-    end_ = (own * size + std::clamp<int64_t>(range().high() - start, 0, size)) * row_bytes_;
+    at_ = (own * size + std::clamp<int64_t>(along().low - start, 0, size)) * row_bytes_;
+    end_ = (own * size + std::clamp<int64_t>(along().high() - start, 0, size)) * row_bytes_;
     return true;
   }
 
   const Slab& slab_;
   const int64_t row_bytes_;
-  int64_t next_ = 0, at_ = 0, end_ = 0, owed_ = kRowsAheadBytes;
+  int64_t next_ = 0, at_ = 0, end_ = 0, owed_ = kPolicy.rows_ahead;
 };
 
 // Sums and products stay in their wide type until the slab is finished. All else is kept as it is
@@ -78,7 +78,7 @@ void AddLine(Combiner combiner, Held<Combiner>* held, const Value* terms, int64_
 // For a window that crosses an edge.
 template <class Combiner, class Value = typename Combiner::Value>
 [[gnu::noinline]] void AddAtEdge(Combiner combiner, const Slab& slab, int64_t own) {
-  const Range& last = slab.box.last();
+  const BoxAxis& last = slab.box.last();
   const Corner corner(slab.geometry, slab.first_point + own);
   const Value* const patch =
       reinterpret_cast<const Value*>(slab.values) + own * slab.geometry.block * slab.reals;
@@ -88,7 +88,7 @@ template <class Combiner, class Value = typename Combiner::Value>
               patch + (line * last.size + offset) * slab.reals, length * slab.reals);
       slab.sums.Count(row + place, length);
     };
-    last.ForStretches(corner.at[Geometry::kLast], add);
+    last.ForSpans(corner.at[Geometry::kLast], add);
   });
 }
 
@@ -96,9 +96,9 @@ template <class Combiner, class Value = typename Combiner::Value>
 template <int kRank, class Combiner>
 void AddLines(Combiner combiner, const Slab& slab) {
   using Value = typename Combiner::Value;
-  const Range down = slab.box.ranges[slab.box.first], across = slab.box.last();
+  const BoxAxis down = slab.box.all_axes[slab.box.first], across = slab.box.last();
   const int64_t reals = slab.reals, line_values = across.size * reals;
-  const int64_t ahead_bytes = Min<int64_t>(line_values * sizeof(Value), kSmallPatchBytes);
+  const int64_t ahead_bytes = Min<int64_t>(line_values * sizeof(Value), kPolicy.small_patch);
   const SlabPoints points = slab.points;
   const int32_t* const starts = slab.geometry.StartOf(slab.first_point, slab.box.first);
   const Value* const values = reinterpret_cast<const Value*>(slab.values);
@@ -129,26 +129,27 @@ template <class Combiner>
 void AddAll(Combiner combiner, const Slab& slab) {
   using Value = typename Combiner::Value;
   const Box box = slab.box;
+  Tally(slab.points.count);
   const int rank = kMaxWindowRank - box.first;
   if (rank == 1) return AddLines<1>(combiner, slab);
   if (rank == 2 && slab.geometry.block == box.last().size) return AddLines<2>(combiner, slab);
-  const Range* const ranges = box.ranges + box.first;
+  const BoxAxis* const all_axes = box.all_axes + box.first;
   const int64_t reals = slab.reals, length = box.last().size, line_values = length * reals;
   const int64_t patch_values = slab.geometry.block * reals,
                 patch_bytes = patch_values * sizeof(Value);
   // Where each line of a window lies, from its corner.
   std::vector<int64_t> lines(slab.geometry.block / length);
   for (size_t line = 0; line < lines.size(); ++line) {
-    for (int64_t a = rank - 2, rest = line; a >= 0; rest /= ranges[a--].size) {
-      lines[line] += rest % ranges[a].size * ranges[a].stride;
+    for (int64_t a = rank - 2, rest = line; a >= 0; rest /= all_axes[a--].size) {
+      lines[line] += rest % all_axes[a].size * all_axes[a].stride;
     }
   }
-  const int64_t all_lines = lines.size(), lines_in_row = all_lines / ranges[0].size;
+  const int64_t all_lines = lines.size(), lines_in_row = all_lines / all_axes[0].size;
   const SlabPoints points = slab.points;
   const int32_t* const starts = slab.geometry.StartOf(slab.first_point, box.first);
   const Value* const values = reinterpret_cast<const Value*>(slab.values);
   Held<Combiner>* const cells = reinterpret_cast<Held<Combiner>*>(slab.sums.Open(0));
-  const bool is_large = patch_bytes > kSmallPatchBytes;
+  const bool is_large = patch_bytes > kPolicy.small_patch;
   SharePrefetcher prefetcher(slab, patch_bytes);
   for (int64_t k = 0; k < points.count; ++k) {
     if (points.list) {
@@ -159,16 +160,16 @@ void AddAll(Combiner combiner, const Slab& slab) {
     const int64_t own = points[k];
     const int32_t* const start = starts + own * rank;
     // Along the first axis, it may reach into other slabs.
-    bool is_plain = ranges[0].Fits(start[0]);
-    for (int a = 1; a < rank; ++a) is_plain &= ranges[a].Holds(start[a]);
+    bool is_plain = all_axes[0].Fits(start[0]);
+    for (int a = 1; a < rank; ++a) is_plain &= all_axes[a].Holds(start[a]);
     if (!is_plain) {
       AddAtEdge(combiner, slab, own);
       continue;
     }
     int64_t corner = 0;
-    for (int a = 0; a < rank; ++a) corner += (start[a] - ranges[a].low) * ranges[a].stride;
-    const int64_t above = Max<int64_t>(ranges[0].low - start[0], 0);
-    const int64_t below = Max<int64_t>(start[0] + ranges[0].size - ranges[0].high(), 0);
+    for (int a = 0; a < rank; ++a) corner += (start[a] - all_axes[a].low) * all_axes[a].stride;
+    const int64_t above = Max<int64_t>(all_axes[0].low - start[0], 0);
+    const int64_t below = Max<int64_t>(start[0] + all_axes[0].size - all_axes[0].high(), 0);
     for (int64_t line = above * lines_in_row, end = all_lines - below * lines_in_row; line < end;
          ++line) {
       if (is_large) prefetcher.Advance(k, line_values * sizeof(Value));

@@ -1,6 +1,6 @@
 #include "csrc/cpu/window/cell_list.h"
 
-#include "csrc/cpu/isa.h"
+#include "csrc/cpu/base/isa.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -11,25 +11,25 @@ void ListAll(const Box& box, const int32_t (*starts)[kMostBlockPoints], int coun
              ByCell<uint32_t>& cells) {
   int listed = 1;
   for (int a = box.rank() - 1; a >= 0; listed *= box.axes()[a--].size) {
-    const Range range = box.axes()[a];
+    const BoxAxis along = box.axes()[a];
     const bool is_last = a + 1 == box.rank();
-    for (int tap = range.size - 1; tap >= 0; --tap) {
+    for (int tap = along.size - 1; tap >= 0; --tap) {
       uint32_t offsets[kMostBlockPoints];
       int32_t places[kMostBlockPoints];
       const int32_t* at = starts[a];
       for (int step = 0; step < tap; ++step, at = places) {
-        for (int p = 0; p < count; ++p) places[p] = range.Next(step ? places[p] : starts[a][p]);
+        for (int p = 0; p < count; ++p) places[p] = along.Next(step ? places[p] : starts[a][p]);
       }
       uint32_t* __restrict own = is_last ? cells[tap] : offsets;
-      auto place_all = [&, stride = uint32_t(range.stride)](auto whole_cell) {
+      auto place_all = [&, stride = uint32_t(along.stride)](auto whole_cell) {
         for (int p = 0; p < count; ++p) {
-          const uint32_t cell = whole_cell(at[p]) - range.low;
-          own[p] = cell < static_cast<uint32_t>(range.n) ? cell * stride : kNoCell;
+          const uint32_t cell = whole_cell(at[p]) - along.low;
+          own[p] = cell < static_cast<uint32_t>(along.n) ? cell * stride : kNoCell;
         }
       };
-      range.drops() || range.wraps()
+      along.drops() || along.wraps()
           ? place_all([](int32_t place) { return place; })
-          : place_all([=](int32_t place) { return range.WholeCell(place); });
+          : place_all([=](int32_t place) { return along.WholeCell(place); });
       for (int c = 0; !is_last && c < listed; ++c) {
         auto add = [&](uint32_t* to) {
           for (int p = 0; p < count; ++p) to[p] = Min(cells[c][p] + offsets[p], kNoCell);

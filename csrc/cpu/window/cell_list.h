@@ -6,6 +6,17 @@
 
 namespace jaxext::cpu {
 
+inline constexpr int kMostCellsByCell = 9, kMostRealsByCell = 4;
+inline constexpr uint32_t kNoCell = 1 << 30;
+
+// Whether these windows can be taken so, in a box of so many cells.
+inline bool FitsByCell(const Windows& windows, DType dtype, int64_t cells) {
+  const int64_t block = Geometry(windows).block;
+  return block > 0 && block <= kMostCellsByCell &&
+         windows.channels * (1 + IsComplex(dtype)) <= kMostRealsByCell && cells > 0 &&
+         cells <= kNoCell;
+}
+
 // A row for each cell of a window, in row-major order, and in it `kWidth` items for each point. The
 // slack keeps the rows from competing for the same places in the cache.
 template <class Item, int kWidth = 1>
@@ -15,8 +26,6 @@ struct alignas(kCacheLine) ByCell {
   Item* operator[](int cell) { return rows[cell]; }
   const Item* operator[](int cell) const { return rows[cell]; }
 };
-
-inline constexpr uint32_t kNoCell = kMostGridCellsByCell;
 
 // Writes each cell's number in the box, or kNoCell.
 void ListCells(const Box& box, const int32_t (*starts)[kMostBlockPoints], int count,

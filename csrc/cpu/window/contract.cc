@@ -1,6 +1,6 @@
 #include "csrc/cpu/window/contract.h"
 
-#include "csrc/cpu/isa.h"
+#include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/window/line_vectors.h"
 
 namespace jaxext::cpu {
@@ -81,7 +81,7 @@ void Contractor<T>::Contract(const StridedWindows<T>& windows, int axes, int64_t
     return run({windows, axes, length, 0, out, length});
   // The other axes are contracted first, into a line for each window.
   const int64_t pitch = size * length;
-  T* const lines = reinterpret_cast<T*>(lines_[last].Reserve(windows.count * pitch * sizeof(T)));
+  T* const lines = lines_[last].template Reserve<T>(windows.count * pitch);
   if (is_adjacent) {
     Contract(windows, last, pitch, lines);
   } else {

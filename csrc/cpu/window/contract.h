@@ -26,4 +26,9 @@ class Contractor {
   Scratch lines_[kMaxWindowRank];
 };
 
+// Interpolates points [begin, end), counted through all batches, or if `axis` is not -1 gives the
+// gradient of their weights or coordinates. There is at least one channel. The box says how the
+// grid lies in memory.
+void Interpolate(const WeightGradientArgs& args, const Box& box, int64_t begin, int64_t end);
+
 }  // namespace jaxext::cpu

@@ -1,11 +1,8 @@
 // `interpolate` and its gradients, a block of points at a time. Windows inside the grid are read
 // where they lie. The cells of any other are first copied side by side.
-#include "csrc/cpu/window/interpolate.h"
-
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/product/factors.h"
+#include "csrc/cpu/base/convert.h"
 #include "csrc/cpu/window/contract.h"
 #include "csrc/cpu/window/read_by_cell.h"
 
@@ -19,14 +16,14 @@ void FindOffsets(const Box& box, const int32_t (*all_starts)[kMostBlockPoints], 
                  int64_t reals, uint64_t* __restrict offsets, uint8_t* __restrict whereabouts) {
   int32_t worst[kMostBlockPoints];
   for (int a = 0; a < box.rank(); ++a) {
-    const Range range = box.axes()[a];
+    const BoxAxis along = box.axes()[a];
     const int32_t* __restrict starts = all_starts[a];
-    const uint32_t stride = range.stride * reals;
+    const uint32_t stride = along.stride * reals;
     for (int p = 0; p < count; ++p) {
-      const int32_t own = range.Holds(starts[p])      ? kInside
-                          : range.MayTouch(starts[p]) ? kAtEdge
+      const int32_t own = along.Holds(starts[p])      ? kInside
+                          : along.MayTouch(starts[p]) ? kAtEdge
                                                       : kOutside;
-      const uint32_t cell = Min(Max(starts[p] - range.low, 0), range.n - range.size);
+      const uint32_t cell = Min(Max(starts[p] - along.low, 0), along.n - along.size);
       worst[p] = a ? Max(worst[p], own) : own;
       offsets[p] = (a ? offsets[p] : 0) + uint64_t{cell} * stride;
     }
@@ -42,17 +39,18 @@ void DotWithValues(const WeightGradientArgs& args, int64_t count, const T* __res
                    int64_t pitch, const T* __restrict values, T* __restrict out,
                    int64_t out_stride) {
   const int64_t channels = args.windows.channels;
-  auto with_parts = [&](auto parts) {
+  auto with_components = [&](auto components) {
     auto term = [=](const T* a, const T* b) {
-      return parts == 1 ? a[0] * b[0] : a[0] * b[0] - a[1] * b[1];
+      return components == 1 ? a[0] * b[0] : a[0] * b[0] - a[1] * b[1];
     };
-    if (channels == 1 && pitch == parts && out_stride == 1) {
-      for (int64_t p = 0; p < count; ++p) out[p] = term(cells + p * parts, values + p * parts);
+    if (channels == 1 && pitch == components && out_stride == 1) {
+      for (int64_t p = 0; p < count; ++p)
+        out[p] = term(cells + p * components, values + p * components);
       return;
     }
     for (int64_t p = 0; p < count; ++p) {
       auto own = [&](int64_t c) {
-        return term(cells + p * pitch + c * parts, values + (p * channels + c) * parts);
+        return term(cells + p * pitch + c * components, values + (p * channels + c) * components);
       };
       out[p * out_stride] = channels == 1   ? own(0)
                             : channels == 2 ? own(0) + own(1)
@@ -60,8 +58,8 @@ void DotWithValues(const WeightGradientArgs& args, int64_t count, const T* __res
                                             : SumInDotOrder<T>(channels, own);
     }
   };
-  IsComplex(args.dtype) ? with_parts(std::integral_constant<int, 2>{})
-                        : with_parts(std::integral_constant<int, 1>{});
+  IsComplex(args.dtype) ? with_components(std::integral_constant<int, 2>{})
+                        : with_components(std::integral_constant<int, 1>{});
 }
 
 template <class T>
@@ -79,13 +77,17 @@ class Interpolator {
         ahead_(WindowsAhead(Geometry(args.windows).block * reals_ * sizeof(T),
                             box_.cells() * reals_ * sizeof(T))),
         fills_(HasFill(args) && std::all_of(box_.axes(), box_.axes() + box_.rank(),
-                                            [](const Range& range) { return range.low == 0; })) {
+                                            [](const BoxAxis& along) { return along.low == 0; })) {
     if (kept_ >= 0) args_.windows.weights[kept_] = nullptr;
-    reads_by_cell_ = ReadsByCell(args.windows, args.dtype, box_.cells());
+    // There a dropped cell reads zero or the fill, which would be wrong for an infinite weight, or
+    // for a cell of another shard.
+    reads_by_cell_ = args.windows.coordinates.data && !args.windows.part.lows &&
+                     FitsByCell(args.windows, args.dtype, box_.cells()) &&
+                     Takes("read_by_cell", PaysToReadByCell(args.windows, args.dtype));
     // Half precision is widened as it is copied.
     reads_in_place_ = !IsHalf(args.dtype) && box_.axes()->stride * reals_ <= UINT32_MAX;
-    for (const Range& range : box_.ranges)
-      reads_in_place_ &= range.size > 0 && range.size <= range.n;
+    for (const BoxAxis& along : box_.all_axes)
+      reads_in_place_ &= along.size > 0 && along.size <= along.n;
   }
 
   // The points are in one batch.
@@ -93,7 +95,7 @@ class Interpolator {
     const Windows& windows = args_.windows;
     const int64_t batch = begin / windows.points, step = BlockPoints(windows, args_.dtype);
     grid_ = static_cast<const char*>(args_.grid) +
-            batch * box_.cells() * reals_ * PartBytes(args_.dtype);
+            batch * box_.cells() * reals_ * ComponentBytes(args_.dtype);
     for (; begin < end; begin += step) {
       Points points{begin, nullptr, static_cast<int>(Min(step, end - begin))};
       uint32_t list[kMostBlockPoints + kPointsAhead];
@@ -117,10 +119,6 @@ class Interpolator {
     }
   };
 
-  static T* Reserve(Scratch& memory, int64_t count) {
-    return reinterpret_cast<T*>(memory.Reserve(count * sizeof(T)));
-  }
-
   void RunBlock(Points points) {
     block_.Load(args_.windows, args_.dtype, box_, points, by_coordinates_);
     const T* const values =
@@ -130,7 +128,7 @@ class Interpolator {
     if (is_direct && by_coordinates_)
       out = {nullptr, results_, 1, args_.windows.batch * args_.windows.points};
     out.data = is_direct ? static_cast<T*>(args_.result) + points.first * out.point_stride
-                         : Reserve(out_, points.count * results_);
+                         : out_.Reserve<T>(points.count * results_);
     auto by_copy = [&](int p) {
       EvaluateCopy(p, values ? values + p * reals_ : nullptr, out.From(p));
     };
@@ -171,7 +169,7 @@ class Interpolator {
     if (!values) return contractor_.Contract(windows, rank, reals_, out.data);
     const bool keeps_lines = kept_ > 0 && kept_ == rank - 1;
     const int64_t pitch = keeps_lines ? out.count * reals_ : reals_;
-    T* const cells = Reserve(cells_, count * pitch);
+    T* const cells = cells_.Reserve<T>(count * pitch);
     if (keeps_lines) contractor_.Contract(windows, rank - 1, pitch, cells);
     for (int i = 0; i < out.count; ++i) {
       if (!keeps_lines) {
@@ -189,7 +187,7 @@ class Interpolator {
     const bool has_gaps =
         cell_reader_.Gather(box_, block_, count, grid_, args_.dtype, reals_, args_.fill);
     if (!values) return cell_reader_.Contract(block_.taps, box_.rank(), out.data);
-    T* const cells = Reserve(cells_, count * reals_);
+    T* const cells = cells_.Reserve<T>(count * reals_);
     for (int a = 0; a < box_.rank(); ++a) {
       std::swap(block_.taps[a], block_.slopes[a]);
       cell_reader_.Contract(block_.taps, box_.rank(), cells);
@@ -198,9 +196,9 @@ class Interpolator {
                                     out.point_stride);
     }
     for (int a = 0; has_gaps && !fills_ && a < box_.rank(); ++a) {
-      const Range range = box_.axes()[a];
+      const BoxAxis along = box_.axes()[a];
       for (int p = 0; p < count; ++p) {
-        if (!range.MayTouch(block_.starts[a][p])) Clear(p, out.From(p));
+        if (!along.MayTouch(block_.starts[a][p])) Clear(p, out.From(p));
       }
     }
   }
@@ -229,13 +227,13 @@ class Interpolator {
     Taps<T> slopes[kMaxWindowRank];
     int64_t all = reals_;
     for (int a = rank - 1; a >= 0; --a) {
-      const Range& range = box_.axes()[a];
+      const BoxAxis& along = box_.axes()[a];
       KeptTaps& own = kept_taps_[a];
       int count = 0;
-      for (int32_t i = 0, place = block_.starts[a][p]; i < range.size;
-           ++i, place = range.Next(place)) {
-        own.numbers[count] = i, own.cells[count] = range.Cell(place);
-        own.reads_fill[count] = range.WholeCell(place) < 0;
+      for (int32_t i = 0, place = block_.starts[a][p]; i < along.size;
+           ++i, place = along.Next(place)) {
+        own.numbers[count] = i, own.cells[count] = along.Cell(place);
+        own.reads_fill[count] = along.WholeCell(place) < 0;
         own.weights[count] = block_.taps[a](p, i);
         if (by_coordinates_) own.slopes[count] = block_.slopes[a](p, i);
         count += own.cells[count] >= 0 || fills_;
@@ -247,11 +245,13 @@ class Interpolator {
       window.strides[a] = all, all *= count;
       window.taps[a] = {own.weights, 0, 1, count}, slopes[a] = {own.slopes, 0, 1, count};
     }
-    const int64_t part = PartBytes(args_.dtype);
-    T* const copy = Reserve(copy_, IsHalf(args_.dtype) ? 2 * all : all);
+    const int64_t component = ComponentBytes(args_.dtype);
+    T* const copy = copy_.Reserve<T>(IsHalf(args_.dtype) ? 2 * all : all);
     char* const stored = reinterpret_cast<char*>(IsHalf(args_.dtype) ? copy + all : copy);
-    WithKnownWidth(reals_ * part, [&](auto bytes) { CopyCells<0>(grid_, false, bytes, stored); });
-    if (IsHalf(args_.dtype)) Widen(args_.dtype, reinterpret_cast<char*>(copy), stored, all * part);
+    WithKnownWidth(reals_ * component,
+                   [&](auto bytes) { CopyCells<0>(grid_, false, bytes, stored); });
+    if (IsHalf(args_.dtype))
+      Widen(args_.dtype, reinterpret_cast<char*>(copy), stored, all * component);
     window.cells = copy;
     if (kept_ < 0) return Evaluate(window, slopes, values, out);
     T found[kMaxWeights];
@@ -261,7 +261,7 @@ class Interpolator {
     for (int i = 0; i < own.count; ++i) out.data[own.numbers[i]] = found[i];
   }
 
-  // Of this axis and those after it. `from` is null beyond the part. Returns the copy's end.
+  // Of this axis and those after it. `from` is null beyond the shard. Returns the copy's end.
   template <int kAxis, class Bytes>
   char* CopyCells(const char* from, bool reads_fill, Bytes bytes, char* to) const {
     const KeptTaps& own = kept_taps_[kAxis];
@@ -298,7 +298,7 @@ class Interpolator {
       }
       return;
     }
-    const int64_t row_bytes = results_ * PartBytes(args_.dtype);
+    const int64_t row_bytes = results_ * ComponentBytes(args_.dtype);
     const char* rows = reinterpret_cast<const char*>(out);
     if (IsHalf(args_.dtype)) {
       char* const narrow = copy_.Reserve(points.count * row_bytes);
@@ -339,8 +339,8 @@ void InterpolateIn(const WeightGradientArgs& args, const Box& box, int64_t begin
 }  // namespace
 
 void Interpolate(const WeightGradientArgs& args, const Box& box, int64_t begin, int64_t end) {
-  (PartBytes(args.dtype) == 8 ? InterpolateIn<double> : InterpolateIn<float>)(args, box, begin,
-                                                                              end);
+  (ComponentBytes(args.dtype) == 8 ? InterpolateIn<double> : InterpolateIn<float>)(args, box, begin,
+                                                                                   end);
 }
 
 }  // namespace jaxext::cpu

@@ -4,27 +4,10 @@
 
 #include <type_traits>
 
-#include "csrc/core/portable.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/memory.h"
+#include "csrc/cpu/base/simd.h"
 
 namespace jaxext::cpu {
-
-template <class T, int kCount>
-struct Simd {
-  typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
-  typedef T Unaligned __attribute__((vector_size(kCount * sizeof(T)), aligned(1)));
-
-  static Type Load(const T* from) { return *reinterpret_cast<const Unaligned*>(from); }
-  static void Store(T* to, Type values) { *reinterpret_cast<Unaligned*>(to) = values; }
-};
-
-template <class T>
-struct Simd<T, 1> {
-  using Type = T;
-
-  static T Load(const T* from) { return *from; }
-  static void Store(T* to, T value) { *to = value; }
-};
 
 // The last vector has kTail lanes.
 template <class T, int kLanes, int kVectors, int kTail = kLanes>
@@ -33,8 +16,8 @@ struct LineShape {
   using Tail = Simd<T, kTail>;
 
   struct Line {
-    typename Body::Type body[Max(kVectors - 1, 1)];
-    typename Tail::Type tail;
+    typename Body::Vector body[Max(kVectors - 1, 1)];
+    typename Tail::Vector tail;
 
     Line operator+(Line other) const {
       for (int k = 0; k + 1 < kVectors; ++k) other.body[k] = body[k] + other.body[k];

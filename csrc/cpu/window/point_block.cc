@@ -1,9 +1,8 @@
 #include "csrc/cpu/window/point_block.h"
 
 #include "csrc/core/spline.h"
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/product/factors.h"
-#include "csrc/cpu/window/line_vectors.h"
+#include "csrc/cpu/base/convert.h"
+#include "csrc/cpu/base/simd.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -38,7 +37,7 @@ void SetStarts(const WindowAxis axis, int count, int32_t* starts, StartOf start_
   for (int i = 0; i < count; ++i) starts[i] = axis.Near(start_of(i));
 }
 
-void ReadStarts(const Windows& windows, const WindowAxis& range, int axis, Points points,
+void ReadStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
                 int32_t* __restrict starts) {
   const int64_t rank = windows.rank;
   const int32_t* given = windows.starts + points.first * rank + axis;
@@ -48,11 +47,11 @@ void ReadStarts(const Windows& windows, const WindowAxis& range, int axis, Point
   } else {
     for (int i = 0; i < points.count; ++i) picked[i] = given[i * rank];
   }
-  SetStarts(range, points.count, starts, [&](int i) { return picked[i]; });
+  SetStarts(along, points.count, starts, [&](int i) { return picked[i]; });
 }
 
 template <class T, class X, bool kHasFractions>
-void LocateAll(const Windows& windows, const WindowAxis& range, int axis, Points points,
+void LocateAll(const Windows& windows, const WindowAxis& along, int axis, Points points,
                int32_t* __restrict starts, T* __restrict fractions) {
   const X* given = static_cast<const X*>(windows.coordinates.data) +
                    axis * windows.batch * windows.points + points.first;
@@ -66,7 +65,7 @@ void LocateAll(const Windows& windows, const WindowAxis& range, int axis, Points
   for (int i = 0; i < count; ++i) modest += IsModest(given[i]);
   if (modest < count) {
     for (int i = 0; i < count; ++i) {
-      const Located<T> found = Locate<T>(given[i], range, origin);
+      const Located<T> found = Locate<T>(given[i], along, origin);
       starts[i] = found.start;
       if constexpr (kHasFractions) fractions[i] = found.fraction;
     }
@@ -74,26 +73,26 @@ void LocateAll(const Windows& windows, const WindowAxis& range, int axis, Points
   }
   // One loop for each way to round, which has the rest of the order in its origin.
   auto rounding_as = [&](auto like) {
-    const int32_t shift = origin + like / 2 - (range.size - 1) / 2;
-    SetStarts(range, count, starts, [=](int i) {
+    const int32_t shift = origin + like / 2 - (along.size - 1) / 2;
+    SetStarts(along, count, starts, [=](int i) {
       const Located<T> found = LocateModest<T>(given[i], like, shift);
       if constexpr (kHasFractions) fractions[i] = found.fraction;
       return found.start;
     });
   };
-  range.size == 1  ? rounding_as(std::integral_constant<int, 0>{})
-  : range.size % 2 ? rounding_as(std::integral_constant<int, 2>{})
+  along.size == 1  ? rounding_as(std::integral_constant<int, 0>{})
+  : along.size % 2 ? rounding_as(std::integral_constant<int, 2>{})
                    : rounding_as(std::integral_constant<int, 1>{});
 }
 
 // Writes only the starts, unless there are coordinates.
 template <class T, bool kHasFractions = true>
-void PlaceAll(const Windows& windows, const WindowAxis& range, int axis, Points points,
+void PlaceAll(const Windows& windows, const WindowAxis& along, int axis, Points points,
               int32_t* starts, T* fractions) {
-  if (!windows.coordinates.data) return ReadStarts(windows, range, axis, points, starts);
+  if (!windows.coordinates.data) return ReadStarts(windows, along, axis, points, starts);
   (windows.coordinates.dtype == DType::kFloat64
-       ? LocateAll<T, double, kHasFractions>(windows, range, axis, points, starts, fractions)
-       : LocateAll<T, float, kHasFractions>(windows, range, axis, points, starts, fractions));
+       ? LocateAll<T, double, kHasFractions>(windows, along, axis, points, starts, fractions)
+       : LocateAll<T, float, kHasFractions>(windows, along, axis, points, starts, fractions));
 }
 
 // Each tap's weights are kMostBlockPoints apart. The fractions fill a whole number of vectors.
@@ -103,12 +102,12 @@ void WeighAll(int order, int derivative, const T* fractions, int count, T* weigh
     if (order > kOrder)
       return WeighAll<T, kVectorBytes, kOrder + 1>(order, derivative, fractions, count, weights);
   }
-  using Vector = Simd<T, kVectorBytes / sizeof(T)>;
+  using Lanes = Simd<T, kVectorBytes / sizeof(T)>;
   for (int i = 0; i < count; i += kVectorBytes / sizeof(T)) {
-    typename Vector::Type taps[kMaxSplineOrder + 1] = {};
-    SplineWeights<T>(kOrder, derivative, Vector::Load(fractions + i), taps);
+    typename Lanes::Vector taps[kMaxSplineOrder + 1] = {};
+    SplineWeights<T>(kOrder, derivative, Lanes::Load(fractions + i), taps);
     for (int tap = 0; tap <= kOrder; ++tap)
-      Vector::Store(weights + tap * kMostBlockPoints + i, taps[tap]);
+      Lanes::Store(weights + tap * kMostBlockPoints + i, taps[tap]);
   }
 }
 
@@ -116,7 +115,7 @@ void WeighAll(int order, int derivative, const T* fractions, int count, T* weigh
 
 template <class T>
 const T* RowsOf(Points points, const void* array, DType dtype, int64_t width, Scratch& memory) {
-  const int64_t row_bytes = width * PartBytes(dtype), all = points.count * row_bytes;
+  const int64_t row_bytes = width * ComponentBytes(dtype), all = points.count * row_bytes;
   const char* rows = static_cast<const char*>(array) + points.first * row_bytes;
   if (!points.list && !IsHalf(dtype)) return reinterpret_cast<const T*>(rows);
   char* const wide = memory.Reserve(IsHalf(dtype) ? 3 * all : all);
@@ -134,14 +133,16 @@ const T* RowsOf(Points points, const void* array, DType dtype, int64_t width, Sc
   return reinterpret_cast<const T*>(wide);
 }
 
-void WindowStarts(const Windows& windows, const WindowAxis& range, int axis, Points points,
+void WindowStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
                   int32_t* starts) {
-  Dispatch<&PlaceAll<float, false>>()(windows, range, axis, points, starts, nullptr);
+  Tally(points.count);
+  Dispatch<&PlaceAll<float, false>>()(windows, along, axis, points, starts, nullptr);
 }
 
 template <class T>
 void PointBlock<T>::Load(const Windows& windows, DType dtype, const Box& box, Points points,
                          bool with_slopes) {
+  Tally(points.count * windows.rank);
   constexpr int kInVector = kCacheLine / sizeof(T);
   alignas(kCacheLine) T fractions[kMostBlockPoints + kInVector];
   for (int a = 0; a < windows.rank; ++a) {
@@ -154,8 +155,7 @@ void PointBlock<T>::Load(const Windows& windows, DType dtype, const Box& box, Po
     }
     std::memset(fractions + points.count, 0, kInVector * sizeof(T));
     const int64_t values = size * kMostBlockPoints;
-    T* const weights =
-        reinterpret_cast<T*>(memory[a].Reserve((1 + with_slopes) * values * sizeof(T)));
+    T* const weights = memory[a].template Reserve<T>((1 + with_slopes) * values);
     for (int slope = 0; slope <= with_slopes; ++slope) {
       Dispatch<&WeighAll<T, 16>, &WeighAll<T, 32>, &WeighAll<T, 64>>()(
           size - 1, windows.coordinates.derivatives[a] + slope, fractions, points.count,

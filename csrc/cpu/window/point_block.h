@@ -2,8 +2,9 @@
 // weights, whether those are stored or come from coordinates.
 #pragma once
 
-#include "csrc/cpu/memory.h"
-#include "csrc/cpu/window/lines.h"
+#include "csrc/cpu/base/memory.h"
+#include "csrc/cpu/policy/windows.h"
+#include "csrc/cpu/window/box.h"
 
 namespace jaxext::cpu {
 
@@ -16,6 +17,22 @@ struct Points {
 
   int64_t operator[](int i) const { return first + (list ? list[i] : i); }
 };
+
+static_assert(WindowsAhead(1, INT32_MAX) <= kPointsAhead);
+
+inline int BlockPoints(const Windows& windows, DType dtype) {
+  return Min<int64_t>(PointsForCache(windows, dtype), kMostBlockPoints);
+}
+
+// Whether a block's points mostly follow each other along the last axis, which the hardware
+// foresees. `step` is the distance between adjacent cells.
+template <class Offset>
+bool MovesAlongLines(const Offset* offsets, int count, uint32_t step) {
+  int jumps = 0, seen = Min(count, 32);
+  for (int i = 1; i < seen; ++i)
+    jumps += static_cast<uint32_t>(offsets[i] - offsets[i - 1]) > 2 * step;
+  return 2 * jumps < seen;
+}
 
 // The weights of a block along one axis. A tap is one of a point's weights.
 template <class T>
@@ -36,8 +53,8 @@ struct Taps {
 template <class T>
 const T* RowsOf(Points points, const void* array, DType dtype, int64_t width, Scratch& memory);
 
-// Writes each point's start, which is near. `axis` counts the real axes.
-void WindowStarts(const Windows& windows, const WindowAxis& range, int axis, Points points,
+// Writes each point's start, as WindowAxis::Near gives it. `axis` counts the real axes.
+void WindowStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
                   int32_t* starts);
 
 template <class T>

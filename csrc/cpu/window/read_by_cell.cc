@@ -1,7 +1,6 @@
 #include "csrc/cpu/window/read_by_cell.h"
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/product/factors.h"
+#include "csrc/cpu/base/convert.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -21,25 +20,25 @@ bool CopyCells(const ByCell<uint32_t>& cells, int block, int count, const Cell* 
   return all & kNoCell;
 }
 
-template <class Part, int kReals>
-bool GatherParts(const ByCell<uint32_t>& cells, int block, int count, const char* grid,
-                 const Part* fill, char* to) {
+template <class Component, int kReals>
+bool GatherComponents(const ByCell<uint32_t>& cells, int block, int count, const char* grid,
+                      const Component* fill, char* to) {
   struct Cell {
-    Part parts[kReals];
+    Component components[kReals];
   };
   auto& copies = *reinterpret_cast<ByCell<Cell>*>(to);
   bool has_gaps = false;
   WithConstant<1, 4, 8>(block, [&](auto all) {
     has_gaps = CopyCells<all>(cells, block, count, reinterpret_cast<const Cell*>(grid), copies);
   });
-  Part own[kReals];
+  Component own[kReals];
   std::memcpy(own, fill, sizeof(own));
   for (int c = 0; has_gaps && c < block; ++c) {
-    Part* __restrict parts = reinterpret_cast<Part*>(copies[c]);
+    Component* __restrict components = reinterpret_cast<Component*>(copies[c]);
     for (int p = 0; p < count; ++p) {
-      const Part is_gap = -Part(cells[c][p] / kNoCell);
+      const Component is_gap = -Component(cells[c][p] / kNoCell);
       for (int r = 0; r < kReals; ++r)
-        parts[p * kReals + r] = (parts[p * kReals + r] & ~is_gap) | (own[r] & is_gap);
+        components[p * kReals + r] = (components[p * kReals + r] & ~is_gap) | (own[r] & is_gap);
     }
   }
   return has_gaps;
@@ -56,10 +55,8 @@ void ContractCells(const ByCell<T, kReals>& values, int block, int count, const 
       T* __restrict sums = a + 1 < rank ? spare[a % 2][c] : out;
       auto add = [&](int tap, auto taps_at_once, auto is_first) {
         const T* __restrict weights = taps[a].weights + tap * kMostBlockPoints;
-        const T* __restrict one = (*from)[tap * block + c], * __restrict next =
-                                                                (*from)[(tap + taps_at_once - 1) *
-                                                                            block +
-                                                                        c];
+        const T* __restrict one = (*from)[tap * block + c];
+        const T* __restrict next = (*from)[(tap + taps_at_once - 1) * block + c];
         for (int p = 0; p < count; ++p) {
           for (int i = p * kReals, r = 0; r < kReals; ++i, ++r) {
             const T sum = (is_first ? 0 : sums[i]) + weights[p] * one[i];
@@ -81,19 +78,19 @@ template <class T>
 bool CellReader<T>::Gather(const Box& box, const PointBlock<T>& block, int count, const char* grid,
                            DType dtype, int64_t reals, const unsigned char* fill) {
   count_ = count, reals_ = reals, block_ = 1;
-  for (const Range& range : box.ranges) block_ *= range.size;
+  for (const BoxAxis& along : box.all_axes) block_ *= along.size;
   ByCell<uint32_t> cells;
   ListCells(box, block.starts, count, cells);
   char fills[kMostRealsByCell * sizeof(T)];
-  FillRow(fills, reals * PartBytes(dtype), fill, ElementBytes(dtype));
+  FillRow(fills, reals * ComponentBytes(dtype), fill, ElementBytes(dtype));
   const int64_t row = reals * std::size(cells.rows[0]);
   char* const values = values_.Reserve(reals * sizeof(ByCell<T>));
   bool has_gaps = false;
   auto gather = [&](auto zero, char* to) {
-    using Part = decltype(zero);
+    using Component = decltype(zero);
     WithFewReals(reals, [&](auto known) {
-      has_gaps = Dispatch<&GatherParts<Part, known>>()(cells, block_, count, grid,
-                                                       reinterpret_cast<const Part*>(fills), to);
+      has_gaps = Dispatch<&GatherComponents<Component, known>>()(
+          cells, block_, count, grid, reinterpret_cast<const Component*>(fills), to);
     });
   };
   if (!IsHalf(dtype))
@@ -108,9 +105,8 @@ template <class T>
 void CellReader<T>::Contract(const Taps<T>* taps, int rank, T* out) {
   WithFewReals(reals_, [&](auto known) {
     using Rows = ByCell<T, known>;
-    Dispatch<&ContractCells<T, known>>()(
-        *reinterpret_cast<const Rows*>(values_.data()), block_, count_, taps, rank,
-        reinterpret_cast<Rows*>(sums_.Reserve(2 * sizeof(Rows))), out);
+    Dispatch<&ContractCells<T, known>>()(*reinterpret_cast<const Rows*>(values_.data()), block_,
+                                         count_, taps, rank, sums_.Reserve<Rows>(2), out);
   });
 }
 

@@ -1,10 +1,8 @@
 // `patches`, `interpolate` and the gradient of weights as jobs. Each task takes a range of points.
 #include <utility>
 
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/memory.h"
-#include "csrc/cpu/window/interpolate.h"
-#include "csrc/cpu/window/lines.h"
+#include "csrc/cpu/window/contract.h"
+#include "csrc/cpu/window/window.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -15,6 +13,7 @@ void CopyPatches(const ReadWindowsArgs& args, int64_t begin, int64_t end) {
   const Box box(geometry);
   const int64_t element = ElementBytes(args.dtype), cell = args.windows.channels * element;
   const int64_t line_bytes = box.last().size * cell, patch_bytes = geometry.block * cell;
+  Tally(end - begin);
   for (int64_t number = begin; number < end; ++number) {
     const int64_t row = number / geometry.points;
     const Corner corner(geometry,
@@ -23,7 +22,8 @@ void CopyPatches(const ReadWindowsArgs& args, int64_t begin, int64_t end) {
     char* const patch = static_cast<char*>(args.result) + number * patch_bytes;
     bool is_whole = true;
     for (int a = box.first; a < kMaxWindowRank; ++a) {
-      is_whole &= (!box.ranges[a].drops() && !geometry.lows) || box.ranges[a].Holds(corner.at[a]);
+      is_whole &=
+          (!box.all_axes[a].drops() && !geometry.offsets) || box.all_axes[a].Holds(corner.at[a]);
     }
     if (!is_whole) FillRow(patch, patch_bytes, args.fill, element);
     ForLines(box, corner, [&](const int64_t*, int64_t line, int64_t cells) {
@@ -33,7 +33,7 @@ void CopyPatches(const ReadWindowsArgs& args, int64_t begin, int64_t end) {
         length* cell > 2 * kCacheLine ? void(std::memcpy(to, from, length * cell))
                                       : CopyRow(to, from, length * cell);
       };
-      box.last().ForStretches(corner.at[Geometry::kLast], copy);
+      box.last().ForSpans(corner.at[Geometry::kLast], copy);
     });
   }
 }
@@ -43,18 +43,29 @@ Job JobOverPoints(const Args& args, int64_t threads, Work work) {
   const int64_t result_bytes = ResultExtent(args).bytes;
   const Windows& windows = args.windows;
   if (result_bytes == 0) return {};
-  if (windows.channels == 0) return ZerosJob(args.result, result_bytes);
+  if (windows.channels == 0) return ZerosJob(args.result, result_bytes, threads);
   AdviseHugePages(args.result, result_bytes);
-  const int64_t points = windows.batch * windows.outer * windows.points;
-  const int64_t tasks = Min(EvenTasks(Traffic(args), threads), points);
-  return {{tasks, [=](int64_t task) {
-             work(TileStart(points, tasks, task), TileStart(points, tasks, task + 1));
-           }}};
+  return Over(windows.batch * windows.outer * windows.points, EvenTasks(Cost(args), threads), work);
 }
 
 Job PatchesJob(const ReadWindowsArgs& args, int64_t threads) {
   return JobOverPoints(args, threads,
                        [=](int64_t begin, int64_t end) { CopyPatches(args, begin, end); });
+}
+
+// Whether a periodic grid is first copied with its first cells again at the end, so that no window
+// goes round. The copy's lines are then no power of two apart, so they do not compete in the cache.
+bool UnwrapsGrid(const Windows& windows) {
+  int64_t cells = 1;
+  for (int a = 0; a < windows.rank; ++a) {
+    const int64_t side = windows.grid[a] + windows.size[a];
+    if (ModeOf(windows, a) != OutOfRange::kModulo || windows.grid[a] < windows.size[a] ||
+        windows.size[a] == 0 || side > kMaxWindowSide)
+      return false;
+    cells *= side;
+  }
+  return !windows.part.lows && Takes("unwrapped_grid", windows.points * Geometry(windows).block >=
+                                                           kPolicy.uses_to_repay_copy * cells);
 }
 
 struct UnwrappedGrid {
@@ -68,7 +79,7 @@ Job Unwrap(WeightGradientArgs& args, Box& box, UnwrappedGrid& copy, int64_t thre
   ReadWindowsArgs read{args.dtype, args.windows, args.grid};
   Windows& layers = read.windows;
   for (int a = 0; a < layers.rank; ++a)
-    box.ranges[box.first + a].n = layers.size[a] += layers.grid[a] - 1;
+    box.all_axes[box.first + a].n = layers.size[a] += layers.grid[a] - 1;
   box = box.Within(layers.size);
   layers.points = layers.rank > 1 ? std::exchange(layers.size[0], 1) : 1;
   copy.starts.resize(layers.batch * layers.points * layers.rank);
@@ -85,18 +96,18 @@ Job InterpolateJob(const Args& given, WeightGradientArgs args, int64_t threads) 
   const auto copy = UnwrapsGrid(args.windows) ? std::make_shared<UnwrappedGrid>() : nullptr;
   Job job = copy ? Unwrap(args, box, *copy, threads) : Job{};
   auto work = [args, box](int64_t begin, int64_t end) { Interpolate(args, box, begin, end); };
-  for (Stage& stage : JobOverPoints(given, threads, work)) job.push_back(std::move(stage));
+  job = std::move(job) + JobOverPoints(given, threads, work);
   return copy ? Keeping(copy, std::move(job)) : job;
 }
 
 }  // namespace
 
-Job ReadWindowsJob(const ReadWindowsArgs& args, int64_t threads) {
+Job JobOf(const ReadWindowsArgs& args, int64_t threads) {
   return args.windows.weighted ? InterpolateJob(args, AsGradient(args), threads)
                                : PatchesJob(args, threads);
 }
 
-Job WeightGradientJob(const WeightGradientArgs& args, int64_t threads) {
+Job JobOf(const WeightGradientArgs& args, int64_t threads) {
   return InterpolateJob(args, args, threads);
 }
 

@@ -2,18 +2,16 @@
 
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/window/point_block.h"
+#include "csrc/cpu/base/isa.h"
 
 namespace jaxext::cpu {
-
 namespace {
 
-// Appends the numbers, from `first` on, of the points that may touch the range. Returns the end.
-uint32_t* ListTouching(const Range range, const int32_t* __restrict starts, int count,
+// Appends the numbers, from `first` on, of the points that may touch these cells. Returns the end.
+uint32_t* ListTouching(const BoxAxis along, const int32_t* __restrict starts, int count,
                        uint32_t first, uint32_t* __restrict list) {
   uint32_t touches[kMostBlockPoints];
-  for (int i = 0; i < count; ++i) touches[i] = range.MayTouch(starts[i]);
+  for (int i = 0; i < count; ++i) touches[i] = along.MayTouch(starts[i]);
 #pragma GCC unroll 4
   for (int i = 0; i < count; ++i) *list = first + i, list += touches[i];
   return list;
@@ -22,34 +20,25 @@ uint32_t* ListTouching(const Range range, const int32_t* __restrict starts, int 
 }  // namespace
 
 PointsBySlab::PointsBySlab(const Windows& windows, const SlabSplit& split)
-    : windows_(windows), axis_(*Box(Geometry(windows)).axes()), split_(split) {
-  if (!split.is_sorted) CutEvenly();
-}
-
-// Gives the slabs even shares of a sample of the first batch's points.
-void PointsBySlab::CutEvenly() {
-  const int64_t slabs = split_.slabs;
-  for (int64_t slab = 0; slab <= slabs; ++slab) cuts_[slab] = TileStart(axis_.n, slabs, slab);
-  if (slabs == 1 || windows_.points < kMostBlockPoints) return;
-  uint32_t sample[kMostBlockPoints];
-  int32_t cells[kMostBlockPoints];
-  const int64_t step = windows_.points / kMostBlockPoints;
-  // The jitter keeps the sample out of step with the rows of an image.
-  for (int64_t i = 0; i < kMostBlockPoints; ++i) sample[i] = i * step + i * 2654435761 % step;
-  WindowStarts(windows_, axis_, 0, {0, sample, kMostBlockPoints}, cells);
-  int count = 0;
-  for (const int32_t start : cells) {
-    const Reach reach = axis_.ReachOf(start);
-    if (reach.begin < reach.end) cells[count++] = (reach.begin + reach.end) / 2;
+    : windows_(windows), axis_(*Box(Geometry(windows)).axes()) {
+  std::vector<uint64_t> cells;
+  const std::vector<uint32_t> picked =
+      SamplePositions(split.slabs > 1 ? windows.points : 0, split.slabs);
+  for (size_t first = 0; first < picked.size(); first += kMostBlockPoints) {
+    int32_t starts[kMostBlockPoints];
+    const int count = Min<size_t>(kMostBlockPoints, picked.size() - first);
+    WindowStarts(windows, axis_, 0, {0, &picked[first], count}, starts);
+    for (int i = 0; i < count; ++i) {
+      const Reach reach = axis_.ReachOf(starts[i]);
+      if (reach.begin < reach.end)
+        cells.push_back(reach.begin + (first + i) % (reach.end - reach.begin));
+    }
   }
-  for (int64_t slab = 1; count > 0 && slab < slabs; ++slab) {
-    std::nth_element(cells, cells + count * slab / slabs, cells + count);
-    cuts_[slab] = cells[count * slab / slabs];
-  }
-}
-
-int64_t PointsBySlab::Begin(int64_t slab) const {
-  return split_.is_sorted ? Min<int64_t>(slab << split_.height_bits, axis_.n) : cuts_[slab];
+  cuts_ = Cuts(axis_.n, split.slabs, split.least, split.most, cells);
+  if (split.pages == 0 || slabs().size() == 1) return;
+  lists_.resize(windows.batch * split.pages);
+  cuts_.Tabulate();
+  sort_.Reset(pages(), 1, slabs().size());
 }
 
 // Calls visit(starts, their number, the first point) for a block of points at a time.
@@ -63,58 +52,43 @@ void PointsBySlab::ForStarts(int64_t batch, int64_t begin, int64_t end, Visit vi
   }
 }
 
-// Calls visit(slab, point) for each slab that each point touches.
-template <class Visit>
-void PointsBySlab::ForSlabs(int64_t task, Visit visit) const {
-  const int64_t points = windows_.points, ranges = split_.point_ranges, own = task % ranges;
-  const WindowAxis axis = axis_;
-  const int32_t slabs = split_.slabs, shift = split_.height_bits;
-  auto of_block = [&](const int32_t* starts, int count, int64_t first) {
-    for (int i = 0; i < count; ++i) {
-      auto [slab, left] = axis.Tiles(starts[i], slabs, [=](int32_t cell) { return cell >> shift; });
-      for (; left > 0; --left, slab = slab + 1 < slabs ? slab + 1 : 0) visit(slab, first + i);
-    }
+void PointsBySlab::Sort(int64_t page) {
+  const int64_t points = windows_.points, in_batch = pages() / windows_.batch,
+                own = page % in_batch;
+  auto for_slabs = [&, axis = axis_, all = int32_t(slabs().size()),
+                    slab_of = cuts_.Finder()](auto visit) {
+    auto of_block = [=](const int32_t* starts, int count, int64_t first) {
+      for (int i = 0; i < count; ++i) {
+        auto [slab, left] = axis.Tiles(starts[i], all, slab_of);
+        for (; left > 0; --left, slab = slab + 1 < all ? slab + 1 : 0) visit(slab, first + i);
+      }
+    };
+    ForStarts(page / in_batch, EvenCut(points, in_batch, own), EvenCut(points, in_batch, own + 1),
+              of_block);
   };
-  ForStarts(task / ranges, TileStart(points, ranges, own), TileStart(points, ranges, own + 1),
-            of_block);
+  sort_.Count(page, for_slabs);
+  uint32_t* const list = lists_[page].Reserve<uint32_t>(sort_.Scan(page) + 1);
+  sort_.Place(page, for_slabs, [list](uint32_t slot, uint32_t point) { list[slot] = point; });
 }
 
-void PointsBySlab::Scan() {
-  int64_t next = 0;
-  for (int64_t batch = 0; batch < windows_.batch; ++batch) next = sort_.Scan(batch, next);
-  std::memset(list_.Reserve((next + kPointsAhead) * 4) + next * 4, 0, kPointsAhead * 4);
-}
-
-Job PointsBySlab::Stages(const std::shared_ptr<PointsBySlab>& self) {
-  if (!self->split_.is_sorted) return {};
-  const int64_t tasks = self->windows_.batch * self->split_.point_ranges;
-  self->sort_.Reset(self->windows_.batch, self->split_.point_ranges, self->split_.slabs);
-  auto count = [self](int64_t task) {
-    self->sort_.Count(task, [&](auto visit) { self->ForSlabs(task, visit); });
-  };
-  auto place = [self](int64_t task) {
-    auto* list = reinterpret_cast<uint32_t*>(self->list_.data());
-    auto put = [list](int64_t slot, int64_t point) { list[slot] = point; };
-    self->sort_.Place(task, [&](auto visit) { self->ForSlabs(task, visit); }, put);
-  };
-  return {{tasks, count}, {1, [self](int64_t) { self->Scan(); }}, {tasks, place}};
-}
-
-SlabPoints PointsBySlab::In(int64_t batch, int64_t slab, const Range& range,
+SlabPoints PointsBySlab::In(int64_t batch, int64_t slab, const BoxAxis& along,
                             Scratch& memory) const {
-  if (range.n == axis_.n) return {nullptr, windows_.points};
-  if (!split_.is_sorted) {
-    auto* const list =
-        reinterpret_cast<uint32_t*>(memory.Reserve((windows_.points + kPointsAhead) * 4));
-    uint32_t* end = list;
-    ForStarts(batch, 0, windows_.points, [&](const int32_t* starts, int count, int64_t first) {
-      end = Dispatch<&ListTouching>()(range, starts, count, first, end);
-    });
-    std::fill_n(end, kPointsAhead, 0);
-    return {list, end - list};
+  if (along.n == axis_.n) return {nullptr, windows_.points};
+  const int64_t in_batch = pages() / windows_.batch, first = batch * in_batch;
+  int64_t most = pages() ? 0 : windows_.points;
+  for (int64_t page = first; page < first + in_batch; ++page)
+    most += sort_.Starts(page)[slab + 1] - sort_.Starts(page)[slab];
+  uint32_t *const list = memory.Reserve<uint32_t>(most + kPointsAhead), *end = list;
+  for (int64_t page = first; page < first + in_batch; ++page) {
+    const auto* const sorted = reinterpret_cast<const uint32_t*>(lists_[page].data());
+    end = std::copy(sorted + sort_.Starts(page)[slab], sorted + sort_.Starts(page)[slab + 1], end);
   }
-  const int64_t* start = sort_.Starts(batch) + slab;
-  return {reinterpret_cast<const uint32_t*>(list_.data()) + start[0], start[1] - start[0]};
+  ForStarts(batch, 0, pages() ? 0 : windows_.points,
+            [&](const int32_t* starts, int count, int64_t point) {
+              end = Dispatch<&ListTouching>()(along, starts, count, point, end);
+            });
+  std::fill_n(end, kPointsAhead, 0);
+  return {list, end - list};
 }
 
 }  // namespace jaxext::cpu

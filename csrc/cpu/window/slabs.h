@@ -2,10 +2,10 @@
 // the points that touch it in their order.
 #pragma once
 
-#include "csrc/cpu/counting_sort.h"
-#include "csrc/cpu/job.h"
+#include "csrc/cpu/base/counting_sort.h"
+#include "csrc/cpu/base/cuts.h"
 #include "csrc/cpu/window/cell_sums.h"
-#include "csrc/cpu/window/lines.h"
+#include "csrc/cpu/window/point_block.h"
 
 namespace jaxext::cpu {
 
@@ -27,35 +27,30 @@ struct Slab {
   Scratch& scratch;
 };
 
-// Cuts the slabs, and lists the points of each. A few slabs each look through all the points. For
-// more, the points are sorted stably, with a task for each range of them to count and then place.
+// Cuts the slabs by a sample of the points, and lists the points of each. A few slabs each look
+// through all the points. For more, each page of the points is first sorted stably by slab.
 class PointsBySlab {
  public:
   PointsBySlab(const Windows& windows, const SlabSplit& split);
 
-  // The stages keep `self` alive.
-  static Job Stages(const std::shared_ptr<PointsBySlab>& self);
+  const std::vector<Range>& slabs() const { return cuts_.ranges; }
 
-  // The first cell of a slab along the first axis, and so the end of the one before.
-  int64_t Begin(int64_t slab) const;
+  // How many tasks must call Sort first.
+  int64_t pages() const { return lists_.size(); }
+  void Sort(int64_t page);
 
-  // The list may lie in `memory`. `range` is the slab's along the first axis.
-  SlabPoints In(int64_t batch, int64_t slab, const Range& range, Scratch& memory) const;
+  // The list may lie in `memory`. `along` is the slab's first axis.
+  SlabPoints In(int64_t batch, int64_t slab, const BoxAxis& along, Scratch& memory) const;
 
  private:
   template <class Visit>
   void ForStarts(int64_t batch, int64_t begin, int64_t end, Visit visit) const;
-  template <class Visit>
-  void ForSlabs(int64_t task, Visit visit) const;
-  void CutEvenly();
-  void Scan();
 
   const Windows windows_;
   const WindowAxis axis_;  // The first.
-  const SlabSplit split_;
-  int64_t cuts_[kMostScannedSlabs + 1] = {};
-  CountingSort<int64_t> sort_;
-  Scratch list_;
+  Cuts cuts_;
+  CountingSort sort_;
+  std::vector<Scratch> lists_;  // For each page.
 };
 
 struct PatchLoop {
@@ -66,5 +61,11 @@ struct PatchLoop {
 PatchLoop ChoosePatchLoop(Op op, DType dtype);
 
 void Spread(const AddWindowsArgs& args, const Slab& slab);
+
+// The two ways in which that adds a block of `count` points, each with a row of `values`.
+template <class T>
+void SpreadByCell(const Slab& slab, const PointBlock<T>& block, const T* values, int count);
+template <class T>
+void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values, int count);
 
 }  // namespace jaxext::cpu

@@ -1,7 +1,6 @@
 // Each step of a running sum waits for the one before, so many pieces are filtered side by side.
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/job.h"
-#include "csrc/cpu/memory.h"
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/window/window.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -81,17 +80,16 @@ void FilterSome(const SplineFilterArgs& args, int64_t begin, int64_t end) {
 
 }  // namespace
 
-Job SplineFilterJob(const SplineFilterArgs& args, int64_t threads) {
+Job JobOf(const SplineFilterArgs& args, int64_t threads) {
   constexpr int64_t kTogether = FilterGroup<float>::kPieces;
   const int64_t all = FilterPieces(args).all, groups = CeilDiv(all, kTogether);
-  const int64_t tasks = Min(EvenTasks(Traffic(args), threads), groups);
-  const auto filter =
-      PartBytes(args.dtype) == 8 ? Dispatch<&FilterSome<double>>() : Dispatch<&FilterSome<float>>();
+  const auto filter = ComponentBytes(args.dtype) == 8 ? Dispatch<&FilterSome<double>>()
+                                                      : Dispatch<&FilterSome<float>>();
   AdviseHugePages(args.result, ResultExtent(args).bytes);
-  return {{tasks, [=](int64_t task) {
-             filter(args, TileStart(groups, tasks, task) * kTogether,
-                    Min(TileStart(groups, tasks, task + 1) * kTogether, all));
-           }}};
+  return Over(groups, EvenTasks(Cost(args), threads), [=](int64_t begin, int64_t end) {
+    Tally(end - begin);
+    filter(args, begin * kTogether, Min(end * kTogether, all));
+  });
 }
 
 }  // namespace jaxext::cpu

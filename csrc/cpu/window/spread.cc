@@ -1,5 +1,6 @@
 // `spread` within one slab, a block of points at a time.
-#include "csrc/cpu/window/spread.h"
+#include "csrc/cpu/window/cell_list.h"
+#include "csrc/cpu/window/slabs.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -7,8 +8,9 @@ namespace {
 template <class T>
 void SpreadIn(const AddWindowsArgs& args, const Slab& slab) {
   const Windows& windows = args.windows;
-  const auto add =
-      SpreadsByCell(windows, args.dtype, slab.box.cells()) ? SpreadByCell<T> : SpreadByLine<T>;
+  const bool by_cell = FitsByCell(windows, args.dtype, slab.box.cells()) &&
+                       Takes("spread_by_cell", PaysToSpreadByCell(windows));
+  const auto add = by_cell ? SpreadByCell<T> : SpreadByLine<T>;
   const int64_t step = BlockPoints(windows, args.dtype);
   const uint32_t* const list = slab.points.list;
   PointBlock<T> block;
@@ -26,7 +28,7 @@ void SpreadIn(const AddWindowsArgs& args, const Slab& slab) {
 }  // namespace
 
 void Spread(const AddWindowsArgs& args, const Slab& slab) {
-  (PartBytes(args.dtype) == 8 ? SpreadIn<double> : SpreadIn<float>)(args, slab);
+  (ComponentBytes(args.dtype) == 8 ? SpreadIn<double> : SpreadIn<float>)(args, slab);
 }
 
 }  // namespace jaxext::cpu

@@ -1,8 +1,8 @@
 // `spread` for windows of a few values: see cell_list.h.
-#include "csrc/cpu/isa.h"
-#include "csrc/cpu/scatter/vectors.h"
+#include "csrc/cpu/base/accumulators.h"
+#include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/window/cell_list.h"
-#include "csrc/cpu/window/spread.h"
+#include "csrc/cpu/window/slabs.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -46,7 +46,7 @@ template <int kCells, class T, int kReals>
   char* const open = sums.Open(0);
   uint8_t* const counts = sums.counts();
   const bool prefetches =
-      PrefetchesCells(slab.box.cells() * kBytes) && !MovesAlongLines(cells[0], count, 1);
+      slab.box.cells() * kBytes > kPolicy.cache / 2 && !MovesAlongLines(cells[0], count, 1);
   for (int64_t p = 0; p < count; ++p) {
     for (int c = 0; prefetches && p + kPointsAhead < count && c < block; c += 2) {
       const uint64_t later = cells[c][p + kPointsAhead] % kNoCell;
@@ -62,7 +62,7 @@ template <int kCells, class T, int kReals>
         sum.Add(reinterpret_cast<const char*>(terms[c] + p * kReals) + at);
         sum.Store(open + cell * kBytes + at);
       });
-      if (counts && __builtin_expect(++counts[cell] == kRun, 0)) sums.Close(cell);
+      if (counts && __builtin_expect(IsFull(++counts[cell]), 0)) sums.Close(cell);
     }
   }
 }
@@ -75,8 +75,7 @@ void SpreadByCell(const Slab& slab, const PointBlock<T>& block, const T* values,
   ListCells(slab.box, block.starts, count, cells);
   WithFewReals(slab.reals, [&](auto reals) {
     constexpr int kReals = reals;
-    auto& terms =
-        *reinterpret_cast<ByCell<T, kReals>*>(slab.scratch.Reserve(sizeof(ByCell<T, kReals>)));
+    auto& terms = *slab.scratch.Reserve<ByCell<T, kReals>>(1);
     Dispatch<&ListTerms<T, kReals>>()(block, slab.box.rank(), values, count, terms);
     WithConstant<1, 4, 8>(slab.geometry.block,
                           [&](auto all) { AddTerms<all>(slab, cells, terms, count); });

@@ -2,9 +2,9 @@
 // the window's rows of cells, times the other weights.
 #include <algorithm>
 
-#include "csrc/cpu/isa.h"
+#include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/window/line_vectors.h"
-#include "csrc/cpu/window/spread.h"
+#include "csrc/cpu/window/slabs.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -30,20 +30,20 @@ void FindCorners(LineWindows<T>& __restrict windows) {
   std::fill_n(windows.corners, count + kPointsAhead, 0);
   std::fill_n(windows.is_plain, count, rank < kMaxWindowRank);
   for (int a = 0; a < rank; ++a) {
-    const Range range = box.axes()[a];
+    const BoxAxis along = box.axes()[a];
     const int32_t* __restrict starts = windows.block.starts[a];
     if (a == 0 && rank > 1) {
       for (int p = 0; p < count; ++p) {
-        windows.is_plain[p] &= range.IsStraight(starts[p]);
-        windows.begins[p] = Max(range.low - starts[p], 0);
-        windows.ends[p] = Min(range.high() - starts[p], range.size);
+        windows.is_plain[p] &= along.IsStraight(starts[p]);
+        windows.begins[p] = Max(along.low - starts[p], 0);
+        windows.ends[p] = Min(along.high() - starts[p], along.size);
       }
     } else {
-      for (int p = 0; p < count; ++p) windows.is_plain[p] &= range.Holds(starts[p]);
+      for (int p = 0; p < count; ++p) windows.is_plain[p] &= along.Holds(starts[p]);
     }
     for (int p = 0; p < count; ++p)
       windows.corners[p] +=
-          static_cast<uint32_t>(Min(Max(starts[p] - range.low, 0), range.n)) * range.stride;
+          static_cast<uint32_t>(Min(Max(starts[p] - along.low, 0), along.n)) * along.stride;
   }
 }
 
@@ -65,7 +65,7 @@ void MakeLines(const LineWindows<T>& windows, const T* values) {
 // Some windows, and what of them is added: taps [begin, end) of the second of three axes, and a
 // line of `width` cells.
 template <class T>
-struct Run {
+struct Selection {
   int first, last;
   int64_t begin, end, width;
   const T* lines;  // The first window's.
@@ -74,25 +74,26 @@ struct Run {
 // Stops at a window that is not plain, and returns its number. kRows is the number of axes before
 // the last. for_strips(visit) calls visit(offset, LineShape) to cover a line.
 template <int kRows, class T, class ForLineStrips>
-int AddPlainWindows(const LineWindows<T>& windows, const Run<T> run, ForLineStrips for_strips) {
+int AddPlainWindows(const LineWindows<T>& windows, const Selection<T> some,
+                    ForLineStrips for_strips) {
   const Slab& slab = windows.slab;
-  const Range* const ranges = slab.box.axes();
+  const BoxAxis* const all_axes = slab.box.axes();
   const Taps<T> first = windows.block.taps[0], second = windows.block.taps[1];
-  const int64_t reals = slab.reals, strides[] = {ranges[0].stride, ranges[kRows == 2].stride};
-  const int64_t layers = kRows == 2 ? run.end - run.begin : 1;
+  const int64_t reals = slab.reals, strides[] = {all_axes[0].stride, all_axes[kRows == 2].stride};
+  const int64_t layers = kRows == 2 ? some.end - some.begin : 1;
   const int ahead = windows.ahead;
   T* const cells = reinterpret_cast<T*>(slab.sums.Open(0));
   uint8_t* const counts = slab.sums.counts();
-  const CellSums::LineCounter counter(run.width);
-  const T* lines = run.lines;
-  int p = run.first;
-  for (; p < run.last && windows.is_plain[p]; ++p, lines += windows.length) {
+  const LineCounter counter(some.width);
+  const T* lines = some.lines;
+  int p = some.first;
+  for (; p < some.last && windows.is_plain[p]; ++p, lines += windows.length) {
     const int64_t begin = kRows ? windows.begins[p] : 0, end = kRows ? windows.ends[p] : 1;
     const int64_t corner = windows.corners[p], to_later = windows.corners[p + ahead] - corner;
     for_strips([&](int64_t offset, auto shape) {
       const auto line = shape.Load(lines + offset);
       for (int64_t j = 0; j < layers; ++j) {
-        const auto term = kRows == 2 ? second(p, run.begin + j) * line : line;
+        const auto term = kRows == 2 ? second(p, some.begin + j) * line : line;
         T* row = cells + (corner + j * strides[1]) * reals + offset;
         for (int64_t i = begin; i < end; ++i, row += strides[0] * reals) {
           if (ahead) shape.Prefetch(row + to_later * reals);
@@ -104,7 +105,7 @@ int AddPlainWindows(const LineWindows<T>& windows, const Run<T> run, ForLineStri
       int64_t row = corner + j * strides[1];
       for (int64_t i = begin; i < end; ++i, row += strides[0]) {
         if (ahead) __builtin_prefetch(counts + row + to_later);
-        if (__builtin_expect(counter.Count(counts + row), 0)) slab.sums.CloseFull(row, run.width);
+        if (__builtin_expect(counter.Count(counts + row), 0)) slab.sums.CloseFull(row, some.width);
       }
     }
   }
@@ -112,16 +113,16 @@ int AddPlainWindows(const LineWindows<T>& windows, const Run<T> run, ForLineStri
 }
 
 template <class T, int kLanes, int kRows>
-int AddPlain(const LineWindows<T>& windows, const Run<T>& run) {
-  const int64_t all = run.width * windows.slab.reals;
+int AddPlain(const LineWindows<T>& windows, const Selection<T>& some) {
+  const int64_t all = some.width * windows.slab.reals;
   if (all <= kMostLineVectors * kLanes) {
     int stop = 0;
     WithLineShape<T, kLanes>(all, [&](auto shape) {
-      stop = AddPlainWindows<kRows>(windows, run, [=](auto visit) { visit(0, shape); });
+      stop = AddPlainWindows<kRows>(windows, some, [=](auto visit) { visit(0, shape); });
     });
     return stop;
   }
-  return AddPlainWindows<kRows>(windows, run, [&](auto visit) {
+  return AddPlainWindows<kRows>(windows, some, [&](auto visit) {
     if constexpr (kRows == 0) {  // The line is added once, so there is no gain in holding it.
       int64_t at = 0;
       for (; all - at > 2 * kLanes; at += kLanes) visit(at, LineShape<T, kLanes, 1>{kLanes});
@@ -133,23 +134,23 @@ int AddPlain(const LineWindows<T>& windows, const Run<T>& run) {
   });
 }
 
-// Cuts any window into plain pieces, with a stretch of each axis. A piece gives a cell at most one
+// Cuts any window into plain pieces, with a span of each axis. A piece gives a cell at most one
 // term, so taking them in row-major order keeps each cell's order.
 template <class T>
 struct Pieces {
   LineWindows<T>& windows;
   int p;
-  int (*add_plain)(const LineWindows<T>&, const Run<T>&);
+  int (*add_plain)(const LineWindows<T>&, const Selection<T>&);
   T* spare_line;
   int32_t begins[kMaxWindowRank] = {}, ends[kMaxWindowRank] = {};  // The piece's taps.
 
-  // The stretches of the axes before this one have been chosen.
+  // The spans of the axes before this one have been chosen.
   [[gnu::noinline]] void AddFrom(int axis, int64_t corner) {
-    const Range& range = windows.slab.box.axes()[axis];
-    range.ForStretches(
+    const BoxAxis& along = windows.slab.box.axes()[axis];
+    along.ForSpans(
         windows.block.starts[axis][p], [&](int32_t offset, int32_t cell, int32_t length) {
           begins[axis] = offset, ends[axis] = offset + length;
-          axis + 1 < windows.slab.box.rank() ? AddFrom(axis + 1, corner + cell * range.stride)
+          axis + 1 < windows.slab.box.rank() ? AddFrom(axis + 1, corner + cell * along.stride)
                                              : Add(corner + cell, offset, length);
         });
   }
@@ -157,16 +158,16 @@ struct Pieces {
   void Add(int64_t corner, int64_t offset, int64_t width) {
     const Slab& slab = windows.slab;
     const T* const line = windows.lines + p * windows.length + offset * slab.reals;
-    Run<T> run{p, p + 1, begins[1], ends[1], width, line};
+    Selection<T> some{p, p + 1, begins[1], ends[1], width, line};
     windows.begins[p] = begins[0], windows.ends[p] = ends[0];
     windows.is_plain[p] = true, windows.corners[p] = corner;
-    if (slab.box.rank() < kMaxWindowRank) return void(add_plain(windows, run));
+    if (slab.box.rank() < kMaxWindowRank) return void(add_plain(windows, some));
     // The third of four axes goes into the line.
-    run.lines = spare_line;
+    some.lines = spare_line;
     for (int k = begins[2]; k < ends[2]; ++k, windows.corners[p] += slab.box.axes()[2].stride) {
       for (int64_t i = 0; i < width * slab.reals; ++i)
         spare_line[i] = windows.block.taps[2](p, k) * line[i];
-      add_plain(windows, run);
+      add_plain(windows, some);
     }
   }
 };
@@ -184,7 +185,7 @@ template <class T>
 void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values, int count) {
   constexpr int kLanes = 16 / sizeof(T);
   const int64_t length = slab.box.last().size * slab.reals;
-  T* const lines = reinterpret_cast<T*>(slab.scratch.Reserve((count + 1) * length * sizeof(T)));
+  T* const lines = slab.scratch.Reserve<T>((count + 1) * length);
   const int64_t cell_bytes = slab.reals * sizeof(T);
   const int ahead = WindowsAhead(slab.geometry.block * cell_bytes, slab.box.cells() * cell_bytes);
   LineWindows<T> windows{slab, block, count, ahead, length, lines, {}, {}, {}, {}};
@@ -196,8 +197,9 @@ void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values,
                          : rank == 2 ? ChoosePlainLoop<T, 1>()
                                      : ChoosePlainLoop<T, 2>();
   for (int p = 0; p < count; ++p) {
-    const Run<T> run{p, count, 0, block.taps[1].size, slab.box.last().size, lines + p * length};
-    if (windows.is_plain[p]) p = add_plain(windows, run);
+    const Selection<T> some{
+        p, count, 0, block.taps[1].size, slab.box.last().size, lines + p * length};
+    if (windows.is_plain[p]) p = add_plain(windows, some);
     if (p < count) Pieces<T>{windows, p, add_plain, lines + count * length}.AddFrom(0, 0);
   }
 }

@@ -1,43 +1,43 @@
-// The bilinear forms of matrices whose entries lie together. A block puts the terms of one stretch
-// and column in shared memory. Each of its warps then sums those of some matrices, with a partial
-// sum in each lane. A reduction adds up the stretches.
-#include "csrc/cuda/cell.h"
+// The bilinear forms of matrices whose entries lie together. A CUDA block puts the terms of one
+// block and column in shared memory. Each of its warps then sums those of some matrices, with a
+// partial sum in each lane. A reduction adds up the blocks.
 #include "csrc/cuda/each.h"
+#include "csrc/cuda/packet.h"
 #include "csrc/cuda/product/entry_view.h"
 #include "csrc/cuda/scatter/order.h"
 
 namespace jaxext::cuda {
 namespace {
 
-template <class T, int kParts>
-struct SumStretches : CellCombiner<Sum<T>, kParts> {
-  using Element = Vector<T, kParts>;
-  static constexpr int kThreads = 256, kEach = kStretch / kThreads;
+template <class T, int kComponents>
+struct SumBlocks : PacketCombiner<Sum<T>, kComponents> {
+  using Element = Vector<T, kComponents>;
+  static constexpr int kThreads = 256, kEach = kFormBlock / kThreads;
   static constexpr uint32_t kNoOwner = ~0u;
   struct Shared {
-    Element terms[kStretch];
-    uint32_t owners[kStretch];
+    Element terms[kFormBlock];
+    uint32_t owners[kFormBlock];
   };
 
   BilinearFormsArgs args;
   Order order;
   CodeView codes;
   bool has_complex_values;
-  int64_t stretches;
+  int64_t blocks;
   Element* sums;
 
   template <class Block>
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
     const ProductShape& shape = args.shape;
     int64_t batch = block.index;
-    const int64_t column = Peel(batch, shape.heads * shape.width), stretch = Peel(batch, stretches);
-    const int64_t first = stretch * kStretch;
+    const int64_t column = Peel(batch, shape.heads * shape.width), number = Peel(batch, blocks);
+    const int64_t first = number * kFormBlock;
     const SearchTogether search{block.OwnWarp()};
     const int64_t low =
         search(0, shape.rows, [&](int64_t row) { return EndOf(batch, row) > first; });
-    // Most stretches end within a few rows.
-    auto is_last = [&](int64_t row) { return EndOf(batch, row) >= first + kStretch; };
-    const int64_t near = Min(low + kStretch, shape.rows), soon = search(low, near, is_last);
+    // Most blocks end within a few rows.
+    auto is_last = [&](int64_t row) { return EndOf(batch, row) >= first + kFormBlock; };
+    const int64_t near = Min(low + kFormBlock, shape.rows), soon = search(low, near, is_last);
     const int64_t high = soon < near ? soon : search(near, shape.rows, is_last);
     block.Phase([&](int thread) { Stage(batch, first, column, low, high, thread, shared); });
     block.Warps([&](Warp warp) {
@@ -48,8 +48,7 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
         const PerLane<Element> sum = SumOf(matrix, warp, shared);
         const int64_t form = (batch * args.codes.matrices + matrix) * shape.heads + head;
         warp.Lanes([&](int lane) {
-          if (lane == 0)
-            Store(sums + (form * stretches + stretch) * shape.width + within, sum[lane]);
+          if (lane == 0) Store(sums + (form * blocks + number) * shape.width + within, sum[lane]);
         });
       }
     });
@@ -57,7 +56,7 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
 
   JAXEXT_HD int64_t EndOf(int64_t batch, int64_t row) const { return order.Offset(batch, row + 1); }
 
-  // The stretch's rows lie in [low, high]. A thread bisects for all its entries side by side.
+  // The block's rows lie in [low, high]. A thread bisects for all its entries side by side.
   JAXEXT_HD void Stage(int64_t batch, int64_t first, int64_t column, int64_t low, int64_t high,
                        int thread, Shared& shared) const {
     const ProductShape& shape = args.shape;
@@ -88,7 +87,7 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
       terms[i] = LoadIf(col < shape.cols, static_cast<const Element*>(args.b),
                         (batch * shape.cols + col) * columns + column);
       Scale(terms[i], args.codes.values, code, has_complex_values);
-      if constexpr (kParts == 2) {
+      if constexpr (kComponents == 2) {
         MultiplyComplex(a.at, terms[i].at, terms[i].at);
       } else {
         terms[i].at[0] *= a.at[0];
@@ -110,7 +109,7 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
     warp.Lanes([&](int lane) {
       sum[lane] = {};
       JAXEXT_UNROLL
-      for (int i = 0; i < kStretch; i += kWarp) {
+      for (int i = 0; i < kFormBlock; i += kWarp) {
         if (shared.owners[i + lane] == matrix) this->Add(sum[lane], shared.terms[i + lane]);
       }
     });
@@ -123,18 +122,18 @@ struct SumStretches : CellCombiner<Sum<T>, kParts> {
   }
 };
 
-template <class T, int kParts>
-void LaunchStretches(const BilinearFormsArgs& args, void* sums, Stream& stream) {
+template <class T, int kComponents>
+void LaunchBlocks(const BilinearFormsArgs& args, void* sums, Stream& stream) {
   const auto [batch, rows, cols, m, heads, width] = args.shape;
-  const int64_t stretches = CeilDiv(m, kStretch);
-  stream.Launch(SumStretches<T, kParts>{{},
-                                        args,
-                                        {rows, m, nullptr, nullptr, args.starts},
-                                        CodeView(args.codes),
-                                        HasComplexValues(args.codes, args.dtype),
-                                        stretches,
-                                        static_cast<Vector<T, kParts>*>(sums)},
-                batch * stretches * heads * width);
+  const int64_t blocks = CeilDiv(m, kFormBlock);
+  stream.Launch(SumBlocks<T, kComponents>{{},
+                                          args,
+                                          {rows, m, nullptr, nullptr, args.starts},
+                                          CodeView(args.codes),
+                                          HasComplexValues(args.codes, args.dtype),
+                                          blocks,
+                                          static_cast<Vector<T, kComponents>*>(sums)},
+                batch * blocks * heads * width);
 }
 
 }  // namespace
@@ -155,18 +154,18 @@ Status LaunchBilinearForms(const BilinearFormsArgs& args, void* workspace_data,
     return status;
   const DType dtype = args.dtype;
   if (WidestAccess(args.a, args.b, args.result) < ElementBytes(dtype) ||
-      WidestAccess(args.codes.values) < PartBytes(dtype))
+      WidestAccess(args.codes.values) < ComponentBytes(dtype))
     return Misaligned();
   Stream stream(native_stream);
-  const ReduceArgs total = SumOfStretches(args, workspace_data);
+  const ReduceArgs total = SumOfBlocks(args, workspace_data);
   if (total.outer == 0 || total.m == 0 || args.shape.cols == 0) {
     stream.Initialise(args.result, nullptr, ResultExtent(args).bytes);
     return stream.status();
   }
-  const auto launch = dtype == DType::kFloat32     ? LaunchStretches<float, 1>
-                      : dtype == DType::kFloat64   ? LaunchStretches<double, 1>
-                      : dtype == DType::kComplex64 ? LaunchStretches<float, 2>
-                                                   : LaunchStretches<double, 2>;
+  const auto launch = dtype == DType::kFloat32     ? LaunchBlocks<float, 1>
+                      : dtype == DType::kFloat64   ? LaunchBlocks<double, 1>
+                      : dtype == DType::kComplex64 ? LaunchBlocks<float, 2>
+                                                   : LaunchBlocks<double, 2>;
   launch(args, workspace_data, stream);
   if (!stream.status().ok()) return stream.status();
   const int64_t used = CeilDiv(total.outer * total.m * ElementBytes(dtype), 32) * 32;

@@ -1,20 +1,20 @@
 // `sampled_dot`. Adjacent lanes hold the partial sums of one result, so they read adjacent values
 // of both rows, and then halve those sums by shuffles. A warp looks up all its results' rows at
 // once.
-#include "csrc/cuda/cell.h"
 #include "csrc/cuda/each.h"
+#include "csrc/cuda/packet.h"
 #include "csrc/cuda/product/entry_view.h"
 #include "csrc/cuda/tuning.h"
 
 namespace jaxext::cuda {
 namespace {
 
-template <class Combiner, int kParts>
-struct SumDots : CellCombiner<Combiner, kParts> {
+template <class Combiner, int kComponents>
+struct SumDots : PacketCombiner<Combiner, kComponents> {
   static constexpr int kThreads = 256;
   using Value = typename Combiner::Value;
-  using Element = Vector<Value, kParts>;
-  using Acc = Vector<typename Combiner::Acc, kParts>;
+  using Element = Vector<Value, kComponents>;
+  using Acc = Vector<typename Combiner::Acc, kComponents>;
   using Shared = NoShared;
   struct RowPair {
     const Element *left, *right;  // Null for a result of zero.
@@ -90,7 +90,7 @@ struct SumDots : CellCombiner<Combiner, kParts> {
         const int step = k * kDotPartials;
         const Element x = LoadIf(step < left, pair.left, j + step);
         const Element y = LoadIf(step < left, pair.right, j + step);
-        if constexpr (kParts == 2) {
+        if constexpr (kComponents == 2) {
           MultiplyComplex(x.at, y.at, terms[k].at);
         } else {
           terms[k].at[0] = Combiner{}.Widen(x.at[0]) * Combiner{}.Widen(y.at[0]);
@@ -139,7 +139,7 @@ Status LaunchSampledDot(const SampledDotArgs& args, CUstream_st* native_stream) 
   if (Status status = Validate(args); !status.ok()) return status;
   const DType dtype = args.dtype;
   if (WidestAccess(args.a, args.b) < ElementBytes(dtype) ||
-      WidestAccess(args.result) < (args.real_part ? PartBytes(dtype) : ElementBytes(dtype)))
+      WidestAccess(args.result) < (args.real_part ? ComponentBytes(dtype) : ElementBytes(dtype)))
     return Misaligned();
   Stream stream(native_stream);
   if (args.shape.width == 0) {

@@ -1,5 +1,5 @@
-// `sparse_matmul` is a scatter whose terms are products. One thread sums one run of one cell, so a
-// long row is shared out like any other, and adjacent threads read adjacent cells of a row of x.
+// `sparse_matmul` is a scatter whose terms are products. One thread sums one run of one packet, so
+// a long row is shared out like any other, and adjacent threads read adjacent bytes of a row of x.
 #include "csrc/cuda/product/entry_view.h"
 #include "csrc/cuda/scatter/sum_in_order.h"
 
@@ -19,9 +19,9 @@ struct ResolveCols {
 };
 
 // The weight of each batch, code and head.
-template <class T, int kParts>
+template <class T, int kComponents>
 struct WeighCodes {
-  using Weight = Vector<T, kParts>;
+  using Weight = Vector<T, kComponents>;
 
   Codes codes;
   bool has_complex_values;
@@ -49,18 +49,18 @@ enum class Weighting {
   kCoded,    // There may be an outer.
 };
 
-template <class Cells, bool kComplexWeights, Weighting kWeighting>
+template <class Packets, bool kComplexWeights, Weighting kWeighting>
 struct Products {
-  using Cell = typename Cells::Cell;
-  using Value = typename Cells::Combiner::Value;
+  using Packet = typename Packets::Packet;
+  using Value = typename Packets::Combiner::Value;
   using Weight = Vector<Value, 1 + kComplexWeights>;
-  static constexpr int kCount = sizeof(Cell) / sizeof(Value);
-  static constexpr int kTermBytes = sizeof(typename Cells::Acc) + sizeof(Weight);
+  static constexpr int kCount = sizeof(Packet) / sizeof(Value);
+  static constexpr int kTermBytes = sizeof(typename Packets::Acc) + sizeof(Weight);
 
   const Weight* weights;
   const uint32_t *weight_positions, *cols;
-  const Cell* x;
-  uint32_t n, heads, cells_in_head;
+  const Packet* x;
+  uint32_t n, heads, packets_in_head;
   Weight one;  // For when there are no weights.
   CodeView codes;
   bool single_weights;
@@ -88,32 +88,32 @@ struct Products {
     return LoadIf(wanted && weights, weights, at, one);
   }
 
-  JAXEXT_HD typename Cells::Acc Term(const Cells& cells, int64_t row, int64_t entry, int64_t column,
-                                     bool wanted) const {
+  JAXEXT_HD typename Packets::Acc Term(const Packets& packets, int64_t row, int64_t entry,
+                                       int64_t column, bool wanted) const {
     int64_t batch = row;
-    if (kWeighting != Weighting::kPlain) Peel(batch, cells.outer);
-    const uint32_t col = LoadIf(wanted, cols, batch * cells.m + entry, n);
-    const int64_t head = static_cast<uint32_t>(column) / cells_in_head;
-    const Weight weight = WeightOf(cells.m, batch, entry, head, wanted);
-    auto term = cells.Widen(LoadIf(col < n, x, (row * n + col) * cells.columns + column));
+    if (kWeighting != Weighting::kPlain) Peel(batch, packets.outer);
+    const uint32_t col = LoadIf(wanted, cols, batch * packets.m + entry, n);
+    const int64_t head = static_cast<uint32_t>(column) / packets_in_head;
+    const Weight weight = WeightOf(packets.m, batch, entry, head, wanted);
+    auto term = packets.Widen(LoadIf(col < n, x, (row * n + col) * packets.columns + column));
     JAXEXT_UNROLL
     for (int i = 0; i < kCount; i += 1 + kComplexWeights) {
       if constexpr (kComplexWeights) {
         MultiplyComplex(weight.at, term.at + i, term.at + i);
       } else {
-        term.at[i] *= cells.combiner.Widen(weight.at[0]);
+        term.at[i] *= packets.combiner.Widen(weight.at[0]);
       }
     }
     return term;
   }
 };
 
-template <bool kComplexWeights, Weighting kWeighting, class Cells>
-void SumProductsFrom(const Cells& cells, const SparseMatmulArgs& args, const uint32_t* cols,
+template <bool kComplexWeights, Weighting kWeighting, class Packets>
+void SumProductsFrom(const Packets& packets, const SparseMatmulArgs& args, const uint32_t* cols,
                      const Order& order, Workspace& workspace, Stream& stream) {
-  using Source = Products<Cells, kComplexWeights, kWeighting>;
+  using Source = Products<Packets, kComplexWeights, kWeighting>;
   using Weight = typename Source::Weight;
-  const uint32_t heads = args.shape.heads, cells_in_head = cells.columns / heads;
+  const uint32_t heads = args.shape.heads, packets_in_head = packets.columns / heads;
   auto* weights = static_cast<const Weight*>(args.weights);
   if constexpr (kWeighting == Weighting::kCoded) {
     const int64_t count = args.shape.batch * args.codes.count * heads;
@@ -126,30 +126,30 @@ void SumProductsFrom(const Cells& cells, const SparseMatmulArgs& args, const uin
   const Source source{weights,
                       args.weight_positions,
                       cols,
-                      static_cast<const typename Cells::Cell*>(args.x),
+                      static_cast<const typename Packets::Packet*>(args.x),
                       static_cast<uint32_t>(args.shape.cols),
                       heads,
-                      cells_in_head,
-                      {cells.combiner.Narrow(1)},
+                      packets_in_head,
+                      {packets.combiner.Narrow(1)},
                       CodeView(args.codes),
                       args.weights && args.single_weights};
-  Finish finish{args.addend, heads, cells_in_head};
+  Finish finish{args.addend, heads, packets_in_head};
   finish.addend.real_alpha |= !IsComplex(args.dtype);
   finish.addend.real_beta |= !IsComplex(args.dtype);
   const ScatterArgs scatter = AsScatter(args);
-  SumInOrder(cells, source, scatter, ChooseRuns(scatter.shape, order.offsets, IsNarrow(cells)),
+  SumInOrder(packets, source, scatter, ChooseRuns(scatter.shape, order.offsets, IsNarrow(packets)),
              order, workspace, stream, finish);
 }
 
-template <bool kComplexWeights, class Cells, class... Rest>
-void SumProducts(const Cells& cells, const SparseMatmulArgs& args, Rest&... rest) {
-  if constexpr (!Cells::Combiner::kConverts) {
+template <bool kComplexWeights, class Packets, class... Rest>
+void SumProducts(const Packets& packets, const SparseMatmulArgs& args, Rest&... rest) {
+  if constexpr (!Packets::Combiner::kConverts) {
     if (args.codes.bytes && args.shape.m > 0)
-      return SumProductsFrom<kComplexWeights, Weighting::kCoded>(cells, args, rest...);
+      return SumProductsFrom<kComplexWeights, Weighting::kCoded>(packets, args, rest...);
     if (args.outer > 1 || args.single_weights)
-      return SumProductsFrom<kComplexWeights, Weighting::kGeneral>(cells, args, rest...);
+      return SumProductsFrom<kComplexWeights, Weighting::kGeneral>(packets, args, rest...);
   }
-  SumProductsFrom<kComplexWeights, Weighting::kPlain>(cells, args, rest...);
+  SumProductsFrom<kComplexWeights, Weighting::kPlain>(packets, args, rest...);
 }
 
 Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Extent& workspace) {
@@ -158,7 +158,7 @@ Status ValidateLaunch(const SparseMatmulArgs& args, const Plan& plan, const Exte
   const Addend& addend = args.addend;
   if (WidestAccess(args.x, addend.y, args.result) < ElementBytes(args.dtype) ||
       WidestAccess(args.weights) < StoredWeightBytes(args) ||
-      WidestAccess(addend.alpha, addend.beta, args.codes.values) < PartBytes(args.dtype))
+      WidestAccess(addend.alpha, addend.beta, args.codes.values) < ComponentBytes(args.dtype))
     return Misaligned();
   return ValidateScratch(args, workspace, needed, plan, args.shape.batch * args.shape.m);
 }
@@ -196,18 +196,18 @@ Status LaunchSparseMatmul(const SparseMatmulArgs& given, void* workspace_data,
     cols = resolved;
   }
   const Order order = OrderEntries(args, plan, workspace, stream);
-  // A cell lies within one head.
+  // A packet lies within one head.
   const int widest =
       WidestAccess(args.x, args.addend.y, args.result, shape.width * ElementBytes(args.dtype));
   WithReals<Sum>(args.dtype, [&](auto combiner) {
-    WithCells(combiner, scatter, widest, [&](auto cells) {
-      using Cell = typename decltype(cells)::Cell;
-      if constexpr (!decltype(combiner)::kConverts && sizeof(Cell) > sizeof(Cell::at[0])) {
+    WithPackets(combiner, scatter, widest, [&](auto packets) {
+      using Packet = typename decltype(packets)::Packet;
+      if constexpr (!decltype(combiner)::kConverts && sizeof(Packet) > sizeof(Packet::at[0])) {
         if (HasComplexWeights(args)) {
-          return SumProducts<true>(cells, args, cols, order, workspace, stream);
+          return SumProducts<true>(packets, args, cols, order, workspace, stream);
         }
       }
-      SumProducts<false>(cells, args, cols, order, workspace, stream);
+      SumProducts<false>(packets, args, cols, order, workspace, stream);
     });
   });
   return stream.status();

@@ -8,15 +8,15 @@
 namespace jaxext::cuda {
 namespace {
 
-template <class Cells>
+template <class Packets>
 struct ReduceRuns {
-  using Acc = typename Cells::Acc;
+  using Acc = typename Packets::Acc;
   // Of complex values, the first with a NaN wins.
   static constexpr bool kInterleaves =
-      !Cells::Combiner::kOrdered && !std::is_class_v<typename Cells::Combiner::Value>;
+      !Packets::Combiner::kOrdered && !std::is_class_v<typename Packets::Combiner::Value>;
 
-  Cells cells;
-  StoredTerms<Cells> source;
+  Packets packets;
+  StoredTerms<Packets> source;
   const Acc* in;  // (outer, count, columns), or null at the first level.
   Acc* out;       // (outer, runs, columns), or null at the last.
   int64_t count, runs;
@@ -24,17 +24,17 @@ struct ReduceRuns {
 
   JAXEXT_HD void operator()(int64_t item) const {
     int64_t row = item;
-    const int64_t column = Peel(row, cells.columns), run = Peel(row, runs);
+    const int64_t column = Peel(row, packets.columns), run = Peel(row, runs);
     const int64_t step = kInterleaves ? runs : 1;
     const int64_t first = kInterleaves ? run : Max<int64_t>(run * kRun - zeros, 0);
     const int64_t end = kInterleaves ? count : Min(run * kRun + kRun - zeros, count);
-    Acc sum = run == 0 && zeros ? Acc{} : cells.Identity();
-    AddTerms<sizeof(Acc)>(cells, sum, CeilDiv(end - first, step), [&](int k, bool wanted) {
+    Acc sum = run == 0 && zeros ? Acc{} : packets.Identity();
+    AddTerms<sizeof(Acc)>(packets, sum, CeilDiv(end - first, step), [&](int k, bool wanted) {
       const int64_t i = first + k * step;
-      return LoadIf(wanted && in, in, (row * count + i) * cells.columns + column,
-                    source.Term(cells, row, i, column, wanted && !in));
+      return LoadIf(wanted && in, in, (row * count + i) * packets.columns + column,
+                    source.Term(packets, row, i, column, wanted && !in));
     });
-    out ? Store(out + item, sum) : cells.StoreResult(row, 0, column, sum);
+    out ? Store(out + item, sum) : packets.StoreResult(row, 0, column, sum);
   }
 };
 
@@ -58,13 +58,13 @@ Status LaunchReduce(const ReduceArgs& args, void* workspace_data, int64_t worksp
   Workspace workspace(workspace_data, needed, stream);
   const ScatterArgs scatter = AsScatter(args);
   auto launch = [&](auto combiner) {
-    using Narrowest = Cells<decltype(combiner), 1>;
+    using Narrowest = Packets<decltype(combiner), 1>;
     ReduceRuns<Narrowest> level{
         {combiner, scatter}, StoredTerms<Narrowest>(scatter), nullptr, nullptr, args.m, 0,
         args.op == Op::kAdd};
     do {
       level.runs = CeilDiv(level.count + level.zeros, kRun);
-      const int64_t items = args.outer * level.runs * level.cells.columns;
+      const int64_t items = args.outer * level.runs * level.packets.columns;
       level.out = level.runs > 1 ? workspace.Take<typename Narrowest::Acc>(items) : nullptr;
       LaunchEach(stream, items, level);
       level.in = level.out, level.count = level.runs, level.zeros = 0;

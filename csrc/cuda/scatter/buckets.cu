@@ -86,7 +86,7 @@ struct GroupTile {
   }
 };
 
-template <class Cells>
+template <class Packets>
 struct SumBucket {
   static constexpr int kThreads = kBucketThreads;
   static constexpr uint32_t kNone = 0xffff;
@@ -99,29 +99,29 @@ struct SumBucket {
   };
 
   Buckets buckets;
-  Cells cells;
-  StoredTerms<Cells> source;
+  Packets packets;
+  StoredTerms<Packets> source;
 
   template <class Block>
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
     int64_t batch = block.index;
     const int64_t bucket = Peel(batch, buckets.count), first_bin = bucket << buckets.bits;
-    const int bins = Min<int64_t>(cells.n - first_bin, 1 << buckets.bits);
+    const int bins = Min<int64_t>(packets.n - first_bin, 1 << buckets.bits);
     const uint32_t terms = FindEntries(block, shared, batch, bucket);
     if (terms <= kBucketSize) LinkInOrder(block, shared, batch, terms);
     const bool is_heavy = terms > kBucketSize || shared.is_heavy;
     block.Phase([&](int thread) {
       if (thread == 0) Store<uint32_t>(buckets.is_heavy + block.index, is_heavy);
       if (thread == 0 && is_heavy) AtomicMax(buckets.has_heavy, 1u);
-      const uint32_t columns = cells.columns;
+      const uint32_t columns = packets.columns;
       JAXEXT_NO_UNROLL
       for (uint32_t item = thread; item < bins * columns; item += kThreads) {
         const uint32_t bin = columns == 1 ? item : item / columns, column = item - bin * columns;
-        auto sum = cells.Operand(batch, first_bin + bin, column);
+        auto sum = packets.Operand(batch, first_bin + bin, column);
         JAXEXT_NO_UNROLL
         for (uint32_t i = is_heavy ? kNone : shared.firsts[bin]; i != kNone; i = shared.nexts[i])
-          cells.Add(sum, source.Term(cells, batch, shared.positions[i], column, true));
-        cells.StoreResult(batch, first_bin + bin, column, sum);
+          packets.Add(sum, source.Term(packets, batch, shared.positions[i], column, true));
+        packets.StoreResult(batch, first_bin + bin, column, sum);
       }
     });
   }
@@ -169,7 +169,7 @@ struct SumBucket {
     };
     for_terms([&](int i, uint32_t& entry, uint32_t&) {
       const uint32_t at = shared.positions[i];
-      entry = Load(buckets.entries + batch * cells.m + at);
+      entry = Load(buckets.entries + batch * packets.m + at);
       shared.positions[i] = at / kBucketSize * kBucketSize + (entry & kNone);
       shared.nexts[i] = SharedExchange(shared.firsts + (entry >> 16), i);
     });
@@ -207,12 +207,12 @@ Ranges SumLightBuckets(const ScatterArgs& args, int bits, Workspace& workspace, 
   buckets.pieces = spare.Take<uint32_t>(shape.batch * tiles * count);
   stream.Launch(GroupTile{buckets}, shape.batch * tiles);
   auto sum = [&](auto combiner) {
-    WithCells(combiner, args, WidestCell(args), [&](auto cells) {
-      const StoredTerms<decltype(cells)> source(args);
-      stream.Launch(SumBucket<decltype(cells)>{buckets, cells, source}, shape.batch * count);
+    WithPackets(combiner, args, WidestPacket(args), [&](auto packets) {
+      const StoredTerms<decltype(packets)> source(args);
+      stream.Launch(SumBucket<decltype(packets)>{buckets, packets, source}, shape.batch * count);
     });
   };
-  PartBytes(args.dtype) == 4 ? sum(Sum<float>{}) : sum(Sum<double>{});
+  ComponentBytes(args.dtype) == 4 ? sum(Sum<float>{}) : sum(Sum<double>{});
   stream.OnlyIf(buckets.has_heavy);
   return {buckets.is_heavy, bits, count};
 }

@@ -22,7 +22,7 @@ struct Claims {
   uint32_t* marks = nullptr;    // (batch, capacity), or null if no two indices can meet.
   uint32_t* holders = nullptr;  // Each entry's bin, plus one. Null if each bin has its own entry.
 
-  // `holder_of(cell)` gives what that entry holds.
+  // `holder_of(word)` gives what that entry holds.
   template <class HolderOf>
   JAXEXT_HD uint32_t* MarkOf(int64_t batch, uint32_t bin, HolderOf holder_of) const {
     int64_t entry = holders ? uint64_t{bin * 2654435761u} * capacity >> 32 : bin;
@@ -34,23 +34,23 @@ struct Claims {
   }
 
   JAXEXT_HD uint32_t Find(int64_t batch, uint32_t bin) const {
-    return Load(MarkOf(batch, bin, [](uint32_t* cell) { return Load(cell); }));
+    return Load(MarkOf(batch, bin, [](uint32_t* word) { return Load(word); }));
   }
 
-  template <class CellOf>
-  JAXEXT_HD void Gather(int64_t batch, CellOf cell_of) const {
+  template <class WordOf>
+  JAXEXT_HD void Gather(int64_t batch, WordOf word_of) const {
     const uint32_t position = Peel(batch, indices.m), bin = indices.Key(batch, position);
     if (bin == indices.n) return;
-    uint32_t* cell = cell_of(batch * indices.n + bin + 1);
+    uint32_t* word = word_of(batch * indices.n + bin + 1);
     const uint32_t own = mark == Mark::kFirst ? ~position : position + 1;
-    mark == Mark::kPair ? SharedAdd(cell, own) : SharedMax(cell, own);
+    mark == Mark::kPair ? SharedAdd(word, own) : SharedMax(word, own);
   }
 
   JAXEXT_HD void Apply(uint64_t key, uint32_t value) const {
     int64_t batch = key - 1;
     const uint32_t bin = Peel(batch, indices.n);
-    uint32_t* cell = MarkOf(batch, bin, [&](uint32_t* each) { return AtomicClaim(each, bin + 1); });
-    mark == Mark::kPair ? AtomicAdd(cell, value) : AtomicMax(cell, value);
+    uint32_t* word = MarkOf(batch, bin, [&](uint32_t* each) { return AtomicClaim(each, bin + 1); });
+    mark == Mark::kPair ? AtomicAdd(word, value) : AtomicMax(word, value);
   }
 };
 
@@ -74,32 +74,32 @@ struct WriteFirstPosition {
   }
 };
 
-template <class Cells, bool kSet>
+template <class Packets, bool kSet>
 struct WriteClaimed {
   Claims claims;
-  Cells cells;
-  StoredTerms<Cells> source;
+  Packets packets;
+  StoredTerms<Packets> source;
 
   JAXEXT_HD void operator()(int64_t row) const {
-    const int64_t column = Peel(row, cells.columns), position = Peel(row, cells.m);
+    const int64_t column = Peel(row, packets.columns), position = Peel(row, packets.m);
     int64_t batch = row;
-    Peel(batch, cells.outer);
+    Peel(batch, packets.outer);
     const int64_t bin = claims.indices.Key(batch, position);
-    if (bin == cells.n) return;
+    if (bin == packets.n) return;
     // The mark of the other position in this bin, or 0. A false hint can make it anything.
     const uint32_t other = claims.marks ? claims.Find(batch, bin) - (position + 1) : 0;
     if (other > (kSet ? 0 : position)) return;
-    auto sum = kSet ? cells.Identity() : cells.Operand(row, bin, column);
-    if (!kSet && other) cells.Add(sum, source.Term(cells, row, other - 1, column, true));
-    cells.Add(sum, source.Term(cells, row, position, column, true));
-    cells.StoreResult(row, bin, column, sum);
+    auto sum = kSet ? packets.Identity() : packets.Operand(row, bin, column);
+    if (!kSet && other) packets.Add(sum, source.Term(packets, row, other - 1, column, true));
+    packets.Add(sum, source.Term(packets, row, position, column, true));
+    packets.StoreResult(row, bin, column, sum);
   }
 };
 
-template <bool kSet, class Cells>
-void Write(const Cells& cells, const ScatterArgs& args, const Claims& claims, Stream& stream) {
-  LaunchEach(stream, Rows(args.shape) * cells.m * cells.columns,
-             WriteClaimed<Cells, kSet>{claims, cells, StoredTerms<Cells>(args)});
+template <bool kSet, class Packets>
+void Write(const Packets& packets, const ScatterArgs& args, const Claims& claims, Stream& stream) {
+  LaunchEach(stream, Rows(args.shape) * packets.m * packets.columns,
+             WriteClaimed<Packets, kSet>{claims, packets, StoredTerms<Packets>(args)});
 }
 
 }  // namespace
@@ -113,11 +113,11 @@ void ScatterByClaims(const ScatterArgs& args, const ScatterChoice& choice, Works
   InitialiseResult(args, stream);
   if (choice.path == ScatterPath::kClaims) ClaimBins(claims, shape.batch, workspace, stream);
   if (KeepsLast(args.op)) {
-    WithUnit(WidestCell(args), [&](auto unit) {
-      Write<true>(Cells<Last<decltype(unit)>, 1>({}, args), args, claims, stream);
+    WithUnit(WidestPacket(args), [&](auto unit) {
+      Write<true>(Packets<Last<decltype(unit)>, 1>({}, args), args, claims, stream);
     });
   } else {
-    WithCellsOf(args, [&](auto cells) { Write<false>(cells, args, claims, stream); });
+    WithPacketsOf(args, [&](auto packets) { Write<false>(packets, args, claims, stream); });
   }
 }
 

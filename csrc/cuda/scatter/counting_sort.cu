@@ -18,7 +18,7 @@ struct SortTile {
   int size;
 };
 
-// Each warp of a tile has a stretch of it, from which its lanes take a key in each round.
+// Each warp of a tile has a span of it, from which its lanes take a key in each round.
 struct Pass {
   IndexView keys;                      // The indices, or the bins that the last pass wrote.
   const uint32_t* in_positions;        // In the first pass, null or the payload.
@@ -121,11 +121,11 @@ struct CountTile {
   }
 };
 
-// A block takes a sector's worth of digits, and its threads take stretches of the tiles.
+// A block takes a sector's worth of digits, and its threads take spans of the tiles.
 struct ScanCounts {
-  static constexpr int kThreads = 256, kQuads = 2, kStretches = kThreads / kQuads, kFan = 8;
+  static constexpr int kThreads = 256, kQuads = 2, kSpans = kThreads / kQuads, kFan = 8;
   struct Shared {
-    Quad of_stretches[kThreads], of_fans[kThreads / kFan];
+    Quad of_spans[kThreads], of_fans[kThreads / kFan];
   };
 
   Pass pass;
@@ -134,7 +134,7 @@ struct ScanCounts {
   JAXEXT_HD void Execute(Block block, Shared& shared) const {
     int64_t batch = block.index;
     const int first_quad = Peel(batch, CeilDiv(pass.quads, kQuads)) * kQuads;
-    const int tiles = pass.TilesFor(pass.SizeOf(batch)), length = CeilDiv(tiles, kStretches);
+    const int tiles = pass.TilesFor(pass.SizeOf(batch)), length = CeilDiv(tiles, kSpans);
     auto for_counts = [&](int thread, auto use) {
       const int quad = first_quad + thread % kQuads, begin = thread / kQuads * length;
       auto at = [&](int i) { return pass.CountsAt(batch, begin + i, quad); };
@@ -151,28 +151,28 @@ struct ScanCounts {
     block.Phase([&](int thread) {
       Quad sum{};
       for_counts(thread, [&](Quad*, const Quad& counts) { AddQuad(sum, counts); });
-      shared.of_stretches[thread] = sum;
+      shared.of_spans[thread] = sum;
     });
     block.Phase([&](int thread) {
       if (thread >= kThreads / kFan) return;
       const int begin = thread / kQuads * kInFan;
       Quad sum{};
-      add_earlier(sum, shared.of_stretches, begin, begin + kInFan + thread % kQuads);
+      add_earlier(sum, shared.of_spans, begin, begin + kInFan + thread % kQuads);
       shared.of_fans[thread] = sum;
     });
     block.Phase([&](int thread) {
       Quad sum{};
       add_earlier(sum, shared.of_fans, 0, thread / kInFan * kQuads + thread % kQuads);
-      add_earlier(sum, shared.of_stretches, thread / kInFan * kInFan, thread);
-      for_counts(thread, [&](Quad* cell, const Quad& counts) {
+      add_earlier(sum, shared.of_spans, thread / kInFan * kInFan, thread);
+      for_counts(thread, [&](Quad* word, const Quad& counts) {
         AddQuad(sum, counts);
-        Store(cell, sum);
+        Store(word, sum);
       });
     });
   }
 };
 
-// Sorts a tile in shared memory, so that each digit's keys go out as one stretch.
+// Sorts a tile in shared memory, so that each digit's keys go out as one span.
 struct PlaceTile {
   static constexpr int kThreads = kSortThreads, kWarps = kThreads / kWarp;
   struct Shared {

@@ -9,24 +9,24 @@ namespace jaxext::cuda {
 // An Addend, whose flags are set for a real dtype too.
 struct Finish {
   Addend addend = {};
-  uint32_t heads = 1, cells_in_head = 1;
+  uint32_t heads = 1, packets_in_head = 1;
 
-  template <class Cells>
-  JAXEXT_HD void Store(const Cells& cells, int64_t row, int64_t bin, int64_t column,
-                       typename Cells::Acc sum) const {
-    if constexpr (kIsRealSum<typename Cells::Combiner> && !Cells::Combiner::kConverts) {
+  template <class Packets>
+  JAXEXT_HD void Store(const Packets& packets, int64_t row, int64_t bin, int64_t column,
+                       typename Packets::Acc sum) const {
+    if constexpr (kIsRealSum<typename Packets::Combiner> && !Packets::Combiner::kConverts) {
       if (addend.y) {
         int64_t batch = row;
-        Peel(batch, cells.outer);
-        const int64_t head = batch * heads + static_cast<uint32_t>(column) / cells_in_head;
-        auto y = Load(static_cast<const typename Cells::Cell*>(addend.y) +
-                      (row * cells.n + bin) * cells.columns + column);
+        Peel(batch, packets.outer);
+        const int64_t head = batch * heads + static_cast<uint32_t>(column) / packets_in_head;
+        auto y = Load(static_cast<const typename Packets::Packet*>(addend.y) +
+                      (row * packets.n + bin) * packets.columns + column);
         Scale(sum, addend.alpha, head, !addend.real_alpha);
         Scale(y, addend.beta, head, !addend.real_beta);
-        cells.Add(sum, y);
+        packets.Add(sum, y);
       }
     }
-    cells.StoreResult(row, bin, column, sum);
+    packets.StoreResult(row, bin, column, sum);
   }
 };
 

@@ -10,10 +10,10 @@ namespace jaxext::cuda {
 // first `even_runs` runs of every bin, which covers evenly spread indices. Without, there is one
 // for each slot, which works if the slot begins a bin. The other runs have an item for each place
 // in `rest`, so no thread has more than one run however skewed the indices are.
-template <class Cells, class Source>
-struct FirstLevel : Level<Cells> {
-  using Acc = typename Cells::Acc;
-  using Level<Cells>::cells, Level<Cells>::order, Level<Cells>::out;
+template <class Packets, class Source>
+struct FirstLevel : Level<Packets> {
+  using Acc = typename Packets::Acc;
+  using Level<Packets>::packets, Level<Packets>::order, Level<Packets>::out;
 
   Source source;
   int64_t even_runs;
@@ -38,20 +38,20 @@ struct FirstLevel : Level<Cells> {
   }
 
   JAXEXT_HD Acc FirstTerm(const RunOfBin& of, int64_t row, int64_t column) const {
-    return of.run ? cells.Identity() : cells.Operand(row, of.segment.bin, column);
+    return of.run ? packets.Identity() : packets.Operand(row, of.segment.bin, column);
   }
 
   JAXEXT_HD void AddSlots(Acc& sum, const Positions& position, uint32_t begin, int count,
                           int64_t row, int64_t column) const {
-    AddTerms<Source::kTermBytes>(cells, sum, count, [&](int i, bool wanted) {
-      return source.Term(cells, row, position(begin + i, wanted), column, wanted);
+    AddTerms<Source::kTermBytes>(packets, sum, count, [&](int i, bool wanted) {
+      return source.Term(packets, row, position(begin + i, wanted), column, wanted);
     });
   }
 
-  // A thread loads its own terms. Adjacent threads take adjacent cells of a row, then adjacent
+  // A thread loads its own terms. Adjacent threads take adjacent packets of a row, then adjacent
   // items.
   JAXEXT_HD void operator()(int64_t row) const {
-    const int64_t column = Peel(row, cells.columns), item = Peel(row, items());
+    const int64_t column = Peel(row, packets.columns), item = Peel(row, items());
     const int64_t batch = this->BatchOf(row);
     const Positions position = order.PositionsOf(batch);
     const RunOfBin of = RunOf(batch, item);
@@ -62,11 +62,11 @@ struct FirstLevel : Level<Cells> {
   }
 };
 
-// For rows of one cell, where a thread's own loads would lie a run apart from its neighbours'. The
-// lanes of a warp load the next kSpan terms of its 32 runs side by side, into shared memory.
-template <class Cells, class Source>
+// For rows of one packet, where a thread's own loads would lie a run apart from its neighbours'.
+// The lanes of a warp load the next kSpan terms of its 32 runs side by side, into shared memory.
+template <class Packets, class Source>
 struct TransposedFirstLevel {
-  using Acc = typename Cells::Acc;
+  using Acc = typename Packets::Acc;
   static constexpr int kThreads = 128, kSpan = Source::kTermBytes > 8 ? 8 : 16;
   using Tile = Acc[kWarp][kSpan + 1];  // The extra one spreads the runs over the banks.
   struct Shared {
@@ -77,7 +77,7 @@ struct TransposedFirstLevel {
     int32_t left;
   };
 
-  FirstLevel<Cells, Source> level;
+  FirstLevel<Packets, Source> level;
   int64_t rows;
 
   JAXEXT_HD int64_t warps_in_row() const { return CeilDiv(level.items(), kWarp); }
@@ -115,7 +115,7 @@ struct TransposedFirstLevel {
         warp.Lanes([&](int lane) {
           const bool wanted = lane % kSpan < theirs[lane].left;
           const uint32_t at = position(theirs[lane].next + lane % kSpan, wanted);
-          terms[step][lane] = level.source.Term(level.cells, row, at, 0, wanted);
+          terms[step][lane] = level.source.Term(level.packets, row, at, 0, wanted);
         });
       }
       warp.Lanes([&](int lane) {
@@ -128,7 +128,7 @@ struct TransposedFirstLevel {
       warp.Lanes([&](int lane) {
         JAXEXT_UNROLL
         for (int i = 0; i < kSpan; ++i) {
-          if (i < slots[lane].left) level.cells.Add(sums[lane], Acc(tile[lane][i]));
+          if (i < slots[lane].left) level.packets.Add(sums[lane], Acc(tile[lane][i]));
         }
         slots[lane] = {slots[lane].next + kSpan, slots[lane].left - kSpan};
       });

@@ -6,8 +6,8 @@
 
 namespace jaxext::cuda {
 
-// `updates.Gather(item, cell_of)` updates `cell_of(its key)`, and `updates.Apply(key, value)` then
-// takes each cell. Key 0 is none, and value 0 must change nothing.
+// `updates.Gather(item, word_of)` updates `word_of(its key)`, and `updates.Apply(key, value)` then
+// takes each word. Key 0 is none, and value 0 must change nothing.
 template <class Bits, class Updates>
 struct GatheredAtomics {
   static constexpr int kThreads = 256, kSlots = 2048;

@@ -1,4 +1,4 @@
-// The summation order on a GPU: one thread sums one run of one cell.
+// The summation order on a GPU: one thread sums one run of one packet.
 //
 // At every level a bin has a first term and `count` more from `start` on. At the first level those
 // are the operand and slots. A bin with fewer than kRun more terms is done. Otherwise the sum of
@@ -7,9 +7,9 @@
 #pragma once
 
 #include "csrc/cuda/each.h"
-#include "csrc/cuda/scatter/cells.h"
 #include "csrc/cuda/scatter/finish.h"
 #include "csrc/cuda/scatter/order.h"
+#include "csrc/cuda/scatter/packets.h"
 
 namespace jaxext::cuda {
 
@@ -42,37 +42,37 @@ Partials<Acc> TakePartials(int64_t lines, int64_t size, Workspace& workspace) {
 }
 
 // Ends the bins that the first level has left in `in`.
-void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
+void SumUpperLevels(const ScatterArgs& args, int packet_bytes, const Order& order,
                     const Partials<void>& in, const Finish& finish, Workspace& workspace,
                     Stream& stream);
 
-template <class Cells>
+template <class Packets>
 struct Level {
-  using Acc = typename Cells::Acc;
+  using Acc = typename Packets::Acc;
 
-  Cells cells;
+  Packets packets;
   Order order;
   Partials<Acc> out;
   Finish finish;
 
   JAXEXT_HD int64_t BatchOf(int64_t row) const {
-    Peel(row, cells.outer);
+    Peel(row, packets.outer);
     return row;
   }
 
   JAXEXT_HD void Deliver(const RunOfBin& of, int64_t row, int64_t column, const Acc& sum) const {
-    if (of.segment.count < kRun) return finish.Store(cells, row, of.segment.bin, column, sum);
+    if (of.segment.count < kRun) return finish.Store(packets, row, of.segment.bin, column, sum);
     const int64_t at =
         row * out.size + (of.segment.start >> kRunBits) + Max<int64_t>(of.run - 1, 0);
-    Store((of.run ? out.rest : out.firsts) + at * cells.columns + column, sum);
+    Store((of.run ? out.rest : out.firsts) + at * packets.columns + column, sum);
   }
 };
 
 // Adds `term(i, true)` for each i in [0, count), as InBatches does.
-template <int kTermBytes, class Cells, class Term>
-JAXEXT_HD void AddTerms(const Cells& cells, typename Cells::Acc& sum, int count, Term term) {
+template <int kTermBytes, class Packets, class Term>
+JAXEXT_HD void AddTerms(const Packets& packets, typename Packets::Acc& sum, int count, Term term) {
   InBatches<(kTermBytes > 16 ? 4 : 8)>(count, term,
-                                       [&](int, const auto& value) { cells.Add(sum, value); });
+                                       [&](int, const auto& value) { packets.Add(sum, value); });
 }
 
 }  // namespace jaxext::cuda

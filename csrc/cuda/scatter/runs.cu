@@ -8,7 +8,7 @@ namespace jaxext::cuda {
 
 ScatterChoice ChooseForStoredTerms(const ScatterArgs& args, const Plan& plan) {
   bool is_narrow = false;
-  WithCellsOf(args, [&](auto cells) { is_narrow = IsNarrow(cells); });
+  WithPacketsOf(args, [&](auto packets) { is_narrow = IsNarrow(packets); });
   return ChooseScatter(args, plan, is_narrow);
 }
 
@@ -22,8 +22,8 @@ void ScatterByRuns(const ScatterArgs& given, const Plan& plan, const ScatterChoi
   }
   Order order = MakeOrder(choice.order, args.shape, args.indices, plan, workspace, stream, options);
   if (choice.carries) args.updates = std::exchange(order.positions, nullptr);
-  WithCellsOf(args, [&](auto cells) {
-    SumInOrder(cells, StoredTerms<decltype(cells)>(args), args, choice, order, workspace, stream);
+  WithPacketsOf(args, [&](auto kind) {
+    SumInOrder(kind, StoredTerms<decltype(kind)>(args), args, choice, order, workspace, stream);
   });
 }
 

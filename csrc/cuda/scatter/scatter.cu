@@ -1,5 +1,5 @@
-#include "csrc/cuda/scatter/cells.h"
 #include "csrc/cuda/scatter/order.h"
+#include "csrc/cuda/scatter/packets.h"
 #include "csrc/cuda/scatter/paths.h"
 
 namespace jaxext::cuda {

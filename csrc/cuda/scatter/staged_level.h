@@ -1,7 +1,7 @@
-// The first level for rows of one cell and few bins, where a thread's own reads would waste most
+// The first level for rows of one packet and few bins, where a thread's own reads would waste most
 // of each sector. A block takes the same run of every bin, for `group` rows of outer, a span of
-// slots at a time. If the indices are evenly spread, a span's updates lie in one window of
-// positions, which the block streams through shared memory. If the window is too wide, it reads
+// slots at a time. If the indices are evenly spread, a span's updates lie in one range of
+// positions, which the block streams through shared memory. If the range is too wide, it reads
 // directly.
 #pragma once
 
@@ -9,18 +9,18 @@
 
 namespace jaxext::cuda {
 
-template <class Cells>
+template <class Packets>
 struct StagedFirstLevel {
-  using Cell = typename Cells::Cell;
-  using Chunk = Vector<Cell, 16 / sizeof(Cell)>;
+  using Packet = typename Packets::Packet;
+  using Chunk = Vector<Packet, 16 / sizeof(Packet)>;
   static constexpr int kThreads = kStagedThreads, kChunksPerThread = 4;
-  static constexpr int kChunks = kThreads * kChunksPerThread, kPerChunk = 16 / sizeof(Cell);
+  static constexpr int kChunks = kThreads * kChunksPerThread, kPerChunk = 16 / sizeof(Packet);
   static constexpr int kTableSize = 6800;  // What is left of 48 KiB.
 
-  struct Window {
+  struct Range {
     uint32_t first_inverted, end, terms;
 
-    JAXEXT_HD void Join(const Window& other) {
+    JAXEXT_HD void Join(const Range& other) {
       *this = {Max(first_inverted, other.first_inverted), Max(end, other.end), terms + other.terms};
     }
   };
@@ -29,13 +29,13 @@ struct StagedFirstLevel {
     uint16_t table[kTableSize];  // (bins, span + 1): the low bits of the span's positions.
     uint32_t begins[kThreads];   // Of each bin's run.
     uint8_t lengths[kThreads];
-    Window windows[kRun / 8];  // For each span.
+    Range ranges[kRun / 8];  // For each span.
   };
   struct Thread {
     RunOfBin of;
     int row;        // In the group.
     int next, end;  // In the table.
-    typename Cells::Acc sum;
+    typename Packets::Acc sum;
   };
   struct Group {
     int64_t first_row;
@@ -43,7 +43,7 @@ struct StagedFirstLevel {
     Positions position;
   };
 
-  FirstLevel<Cells, StoredTerms<Cells>> level;
+  FirstLevel<Packets, StoredTerms<Packets>> level;
   int64_t batches;
   int group, span_bits;
 
@@ -53,7 +53,7 @@ struct StagedFirstLevel {
     return bits;
   }
 
-  JAXEXT_HD int64_t groups() const { return CeilDiv(level.cells.outer, group); }
+  JAXEXT_HD int64_t groups() const { return CeilDiv(level.packets.outer, group); }
   int64_t blocks() const { return batches * groups() * level.even_runs; }
 
   template <class Block>
@@ -61,13 +61,13 @@ struct StagedFirstLevel {
     const Order& order = level.order;
     int64_t batch = block.index;
     const int64_t run = Peel(batch, level.even_runs), outer = Peel(batch, groups()) * group;
-    const Group own{batch * level.cells.outer + outer,
-                    static_cast<int>(Min<int64_t>(group, level.cells.outer - outer)),
+    const Group own{batch * level.packets.outer + outer,
+                    static_cast<int>(Min<int64_t>(group, level.packets.outer - outer)),
                     order.PositionsOf(batch)};
     Private<Thread> threads;
     // Adjacent threads take one bin in adjacent rows, and so read the same positions.
     block.Phase([&](int thread) {
-      if (thread < kRun / 8) shared.windows[thread] = {};
+      if (thread < kRun / 8) shared.ranges[thread] = {};
       Thread& self = threads[thread];
       const int bin = thread / own.rows;
       self.row = thread - bin * own.rows;
@@ -92,31 +92,31 @@ struct StagedFirstLevel {
   template <class Block>
   JAXEXT_HD bool AddSpan(Block block, Shared& shared, Private<Thread>& threads, const Group& own,
                          int done) const {
-    Window& window = shared.windows[done >> span_bits];
+    Range& range = shared.ranges[done >> span_bits];
     block.Warps([&](Warp warp) {
-      PerLane<Window> parts;
+      PerLane<Range> seen;
       warp.Lanes([&](int lane) {
         Thread& self = threads[warp.index * kWarp + lane];
         self.next = self.of.segment.bin * ((1 << span_bits) + 1);
         self.end = self.next + Min(self.of.length() - done, 1 << span_bits);
-        parts[lane] = FillTable(shared, warp.index * kWarp + lane, own.position, done);
+        seen[lane] = FillTable(shared, warp.index * kWarp + lane, own.position, done);
       });
       JAXEXT_UNROLL
       for (int half = kWarp / 2; half > 0; half /= 2) {
-        const PerLane<Window> others = warp.Shuffle(parts, [&](int lane) { return lane ^ half; });
-        warp.Lanes([&](int lane) { parts[lane].Join(others[lane]); });
+        const PerLane<Range> others = warp.Shuffle(seen, [&](int lane) { return lane ^ half; });
+        warp.Lanes([&](int lane) { seen[lane].Join(others[lane]); });
       }
       warp.Lanes([&](int lane) {
         if (lane) return;
-        SharedMax(&window.first_inverted, parts[lane].first_inverted);
-        SharedMax(&window.end, parts[lane].end);
-        SharedAdd(&window.terms, parts[lane].terms);
+        SharedMax(&range.first_inverted, seen[lane].first_inverted);
+        SharedMax(&range.end, seen[lane].end);
+        SharedAdd(&range.terms, seen[lane].terms);
       });
     });
-    if (window.terms == 0) return false;
-    const int64_t first = ~window.first_inverted / kPerChunk * kPerChunk, end = window.end;
+    if (range.terms == 0) return false;
+    const int64_t first = ~range.first_inverted / kPerChunk * kPerChunk, end = range.end;
     if (end - first > UINT16_MAX ||
-        !PaysToStage((end - first) * int64_t{sizeof(Cell)}, window.terms)) {
+        !PaysToStage((end - first) * int64_t{sizeof(Packet)}, range.terms)) {
       block.Phase([&](int thread) {
         Thread& self = threads[thread];
         level.AddSlots(self.sum, own.position, self.of.begin() + done, self.of.length() - done,
@@ -131,25 +131,24 @@ struct StagedFirstLevel {
       block.Phase([&](int thread) { Stage(shared, thread, own, pitch, from, size); });
       block.Phase([&](int thread) {
         Thread& self = threads[thread];
-        const Cell* tile = shared.tile[self.row * pitch].at;
+        const Packet* tile = shared.tile[self.row * pitch].at;
         JAXEXT_NO_UNROLL
         for (; self.next < self.end; ++self.next) {
           const uint16_t place = shared.table[self.next] - from;
           if (place >= size) break;
-          level.cells.Add(self.sum, level.cells.Widen(Cell(tile[place])));
+          level.packets.Add(self.sum, level.packets.Widen(Packet(tile[place])));
         }
       });
     }
     return true;
   }
 
-  // Returns the window of the thread's own share.
-  JAXEXT_HD Window FillTable(Shared& shared, int thread, const Positions& position,
-                             int done) const {
+  // Returns the range of the thread's own share.
+  JAXEXT_HD Range FillTable(Shared& shared, int thread, const Positions& position, int done) const {
     const int slot = thread & ((1 << span_bits) - 1), first = thread >> span_bits;
     const int step = kThreads >> span_bits, bins = level.order.n;
     constexpr uint32_t kNone = ~0u;
-    Window window{};
+    Range range{};
     InBatches<7>((bins - first + step - 1) / step,
                  [&](int i, bool wanted) {
                    const int bin = Min(first + i * step, bins - 1);
@@ -158,19 +157,19 @@ struct StagedFirstLevel {
                  },
                  [&](int i, uint32_t at) {
                    shared.table[(first + i * step) * ((1 << span_bits) + 1) + slot] = at;
-                   window.Join({~at, at + 1, at != kNone});
+                   range.Join({~at, at + 1, at != kNone});
                  });
-    return window;
+    return range;
   }
 
   // Copies `size` positions of each row to the tile, in 16-byte loads if the rows are aligned.
   JAXEXT_HD void Stage(Shared& shared, int thread, const Group& own, int pitch, int64_t from,
                        int size) const {
-    const int64_t m = level.cells.m;
-    const Cell* first = level.source.updates + own.first_row * m + from;
-    auto copy = [&](const auto* source, auto* tile, int cells_in_one) {
-      const uint32_t width = CeilDiv(size, cells_in_one);
-      const int64_t source_pitch = m / cells_in_one;
+    const int64_t m = level.packets.m;
+    const Packet* first = level.source.updates + own.first_row * m + from;
+    auto copy = [&](const auto* source, auto* tile, int packets_in_one) {
+      const uint32_t width = CeilDiv(size, packets_in_one);
+      const int64_t source_pitch = m / packets_in_one;
       InBatches<kChunksPerThread>(
           (own.rows * width + kThreads - 1 - thread) / kThreads,
           [&](int k, bool wanted) {
@@ -179,7 +178,7 @@ struct StagedFirstLevel {
           },
           [&](int k, const auto& value) {
             const uint32_t i = k * kThreads + thread;
-            tile[i / width * pitch * (kPerChunk / cells_in_one) + i % width] = value;
+            tile[i / width * pitch * (kPerChunk / packets_in_one) + i % width] = value;
           });
     };
     if (m % kPerChunk || reinterpret_cast<uintptr_t>(level.source.updates) % 16) {

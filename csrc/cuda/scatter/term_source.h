@@ -3,24 +3,24 @@
 // That has no branches, so that several are in flight together, and loads only if it is `wanted`.
 #pragma once
 
-#include "csrc/cuda/scatter/cells.h"
+#include "csrc/cuda/scatter/packets.h"
 
 namespace jaxext::cuda {
 
 // The rows of `updates`.
-template <class Cells>
+template <class Packets>
 struct StoredTerms {
-  using Cell = typename Cells::Cell;
-  static constexpr int kTermBytes = sizeof(typename Cells::Acc);  // Of registers, while in flight.
+  using Packet = typename Packets::Packet;
+  static constexpr int kTermBytes = sizeof(typename Packets::Acc);  // Of registers.
 
-  const Cell* updates;
+  const Packet* updates;
 
-  explicit StoredTerms(const ScatterArgs& args) : updates(static_cast<const Cell*>(args.updates)) {}
+  explicit StoredTerms(const ScatterArgs& a) : updates(static_cast<const Packet*>(a.updates)) {}
 
-  JAXEXT_HD typename Cells::Acc Term(const Cells& cells, int64_t row, int64_t position,
-                                     int64_t column, bool wanted) const {
-    return cells.Widen(
-        LoadIf(wanted, updates, (row * cells.m + position) * cells.columns + column));
+  JAXEXT_HD typename Packets::Acc Term(const Packets& packets, int64_t row, int64_t position,
+                                       int64_t column, bool wanted) const {
+    return packets.Widen(
+        LoadIf(wanted, updates, (row * packets.m + position) * packets.columns + column));
   }
 };
 

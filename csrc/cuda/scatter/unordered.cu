@@ -1,7 +1,7 @@
 // Sums of integers, and extremes of integers and reals, by atomics. No order changes their bits.
 #include "csrc/cuda/index_view.h"
-#include "csrc/cuda/scatter/cells.h"
 #include "csrc/cuda/scatter/gathered_atomics.h"
+#include "csrc/cuda/scatter/packets.h"
 #include "csrc/cuda/scatter/paths.h"
 
 namespace jaxext::cuda {
@@ -18,8 +18,8 @@ struct UpdateInPlace {
   const Bits* updates;
   Bits* result;
 
-  template <class CellOf>
-  JAXEXT_HD void Gather(int64_t item, CellOf cell_of) const {
+  template <class WordOf>
+  JAXEXT_HD void Gather(int64_t item, WordOf word_of) const {
     const Bits value = keys.Widen(Load(updates + item));
     int64_t row = item;
     const int64_t column = Peel(row, inner), position = Peel(row, indices.m);
@@ -27,23 +27,23 @@ struct UpdateInPlace {
     Peel(batch, outer);
     const int64_t bin = indices.Key(batch, position);
     if (bin == indices.n) return;
-    Bits* cell = cell_of((row * indices.n + bin) * inner + column + 1);
-    adds ? SharedAdd(cell, value) : SharedMax(cell, value);
+    Bits* word = word_of((row * indices.n + bin) * inner + column + 1);
+    adds ? SharedAdd(word, value) : SharedMax(word, value);
   }
 
   JAXEXT_HD void Apply(uint64_t key, Bits value) const {
-    Bits* cell = result + (key - 1);
-    if (adds) return void(AtomicAdd(cell, value));
+    Bits* word = result + (key - 1);
+    if (adds) return void(AtomicAdd(word, value));
     // A NaN in the operand may have the sign that loses. Whoever displaces it puts a NaN back.
-    const Bits before = Offer(cell, keys.Narrow(value));
-    if ((before & Keys::kMagnitude) > keys.infinity) Offer(cell, keys.Narrow(Keys::kAll));
+    const Bits before = Offer(word, keys.Narrow(value));
+    if ((before & Keys::kMagnitude) > keys.infinity) Offer(word, keys.Narrow(Keys::kAll));
   }
 
   // As integers, reals lie in their own order if positive, and unsigned in the opposite one if not.
-  JAXEXT_HD Bits Offer(Bits* cell, Bits value) const {
+  JAXEXT_HD Bits Offer(Bits* word, Bits value) const {
     const bool is_least = keys.flip & 1, is_signed = (keys.flip >= Keys::kSign) != is_least;
     const bool is_mirrored = keys.negative_flip && value >= Keys::kSign;
-    return AtomicExtreme(cell, value, is_signed && !is_mirrored, is_least != is_mirrored);
+    return AtomicExtreme(word, value, is_signed && !is_mirrored, is_least != is_mirrored);
   }
 };
 

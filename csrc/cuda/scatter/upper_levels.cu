@@ -5,9 +5,9 @@
 namespace jaxext::cuda {
 namespace {
 
-template <class Cells>
-struct UpperLevel : Level<Cells> {
-  using Acc = typename Cells::Acc;
+template <class Packets>
+struct UpperLevel : Level<Packets> {
+  using Acc = typename Packets::Acc;
 
   Partials<Acc> in;  // What the lower of the two levels reads. `out` is what the higher writes.
   int bits;          // Each place in `in` stands for 2^bits slots.
@@ -17,10 +17,10 @@ struct UpperLevel : Level<Cells> {
   }
 
   JAXEXT_HD Acc Sum(const RunOfBin& of, int64_t row, int64_t column) const {
-    const int64_t columns = this->cells.columns;
+    const int64_t columns = this->packets.columns;
     const int64_t first = (row * in.size + of.begin()) * columns + column;
-    Acc sum = LoadIf(of.run == 0, in.firsts, first, this->cells.Identity());
-    AddTerms<sizeof(Acc)>(this->cells, sum, of.length(), [&](int i, bool wanted) {
+    Acc sum = LoadIf(of.run == 0, in.firsts, first, this->packets.Identity());
+    AddTerms<sizeof(Acc)>(this->packets, sum, of.length(), [&](int i, bool wanted) {
       return LoadIf(wanted, in.rest, first + i * columns);
     });
     return sum;
@@ -29,9 +29,9 @@ struct UpperLevel : Level<Cells> {
 
 // Bins that end at the lower level. A thread takes a group of bins, which mostly have too few slots
 // between them, or the one that begins at a place in `in`.
-template <class Cells>
+template <class Packets>
 struct ShortBins {
-  UpperLevel<Cells> level;
+  UpperLevel<Packets> level;
   int64_t group, items, sharers;  // Those share the columns.
 
   JAXEXT_HD void operator()(int64_t row) const {
@@ -54,8 +54,8 @@ struct ShortBins {
                        level.bits);
     if (segment.count == 0 || segment.count >= kRun || (!by_bin && segment.start != item)) return;
     JAXEXT_NO_UNROLL
-    for (int64_t column = first; column < level.cells.columns; column += sharers) {
-      level.finish.Store(level.cells, row, segment.bin, column,
+    for (int64_t column = first; column < level.packets.columns; column += sharers) {
+      level.finish.Store(level.packets, row, segment.bin, column,
                          level.Sum({segment, 0}, row, column));
     }
   }
@@ -63,15 +63,15 @@ struct ShortBins {
 
 // The other bins. A block takes the run of the higher level that begins at its place, if one does,
 // and each of its threads sums one term of that run.
-template <class Cells>
+template <class Packets>
 struct LongBins {
-  using Acc = typename Cells::Acc;
+  using Acc = typename Packets::Acc;
   static constexpr int kThreads = kRun;
   struct Shared {
     Acc terms[kRun];
   };
 
-  UpperLevel<Cells> level;
+  UpperLevel<Packets> level;
   int64_t rows, sharers;
 
   JAXEXT_HD int64_t places() const { return level.in.size >> kRunBits; }
@@ -90,7 +90,7 @@ struct LongBins {
     if (of.length() == 0 || of.begin() != place) return;
     const int count = of.length() + (of.run == 0);
     JAXEXT_NO_UNROLL
-    for (int64_t column = first; column < level.cells.columns; column += sharers) {
+    for (int64_t column = first; column < level.packets.columns; column += sharers) {
       block.Phase([&](int thread) {
         if (thread < count)
           shared.terms[thread] = level.Sum({lower, of.run * kRun + thread}, row, column);
@@ -98,40 +98,41 @@ struct LongBins {
       block.Phase([&](int thread) {
         if (thread) return;
         Acc sum = shared.terms[0];
-        for (int i = 1; i < count; ++i) level.cells.Add(sum, shared.terms[i]);
+        for (int i = 1; i < count; ++i) level.packets.Add(sum, shared.terms[i]);
         level.Deliver(of, row, column, sum);
       });
     }
   }
 };
 
-template <class Cells>
-void Launch(Level<Cells> level, int64_t rows, Workspace& workspace, Stream& stream) {
-  const int64_t columns = level.cells.columns;
+template <class Packets>
+void Launch(Level<Packets> level, int64_t rows, Workspace& workspace, Stream& stream) {
+  const int64_t columns = level.packets.columns;
   for (int bits = kRunBits; level.out.size > 0; bits += 2 * kRunBits) {
     const auto in = level.out;
-    level.out = TakePartials<typename Cells::Acc>(rows * columns, in.size / kRun / kRun, workspace);
-    const UpperLevel<Cells> upper{level, in, bits};
+    level.out =
+        TakePartials<typename Packets::Acc>(rows * columns, in.size / kRun / kRun, workspace);
+    const UpperLevel<Packets> upper{level, in, bits};
     const auto [n, m] = std::pair(level.order.n, level.order.m);
     const int64_t group =
         level.order.offsets ? std::clamp<int64_t>((n << bits) / m * 2 / 3, 1, 4) : 1;
     const int64_t items = level.order.offsets ? CeilDiv(n, group) : in.size;
-    const ShortBins<Cells> short_bins{upper, group, items, ColumnSharers(columns, rows * items)};
-    LaunchBoth(stream, LongBins<Cells>{upper, rows, ColumnSharers(columns, rows * in.size)},
-               Each<ShortBins<Cells>, kRun>{short_bins, rows * items * short_bins.sharers});
+    const ShortBins<Packets> short_bins{upper, group, items, ColumnSharers(columns, rows * items)};
+    LaunchBoth(stream, LongBins<Packets>{upper, rows, ColumnSharers(columns, rows * in.size)},
+               Each<ShortBins<Packets>, kRun>{short_bins, rows * items * short_bins.sharers});
   }
 }
 
 }  // namespace
 
-void SumUpperLevels(const ScatterArgs& args, int cell_bytes, const Order& order,
+void SumUpperLevels(const ScatterArgs& args, int packet_bytes, const Order& order,
                     const Partials<void>& in, const Finish& finish, Workspace& workspace,
                     Stream& stream) {
   WithKernelCombiner(args.op, args.dtype, [&](auto combiner) {
-    WithCells(combiner, args, cell_bytes, [&](auto cells) {
-      using Acc = typename decltype(cells)::Acc;
+    WithPackets(combiner, args, packet_bytes, [&](auto packets) {
+      using Acc = typename decltype(packets)::Acc;
       const Partials<Acc> typed{static_cast<Acc*>(in.firsts), static_cast<Acc*>(in.rest), in.size};
-      Launch(Level<decltype(cells)>{cells, order, typed, finish}, Rows(args.shape), workspace,
+      Launch(Level<decltype(packets)>{packets, order, typed, finish}, Rows(args.shape), workspace,
              stream);
     });
   });

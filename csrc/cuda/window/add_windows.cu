@@ -28,8 +28,8 @@ Order SortPoints(const Shape& shape, ListTiles& list, Workspace& workspace, Stre
 template <int kCount, class Combiner>
 void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& workspace,
                 Stream& stream) {
-  using Cells = CellCombiner<Combiner, kCount>;
-  using Stored = typename WindowTerms<Cells>::Stored;
+  using Packets = PacketCombiner<Combiner, kCount>;
+  using Stored = typename WindowTerms<Packets>::Stored;
   const Windows& windows = args.windows;
   const WindowView view(windows);
   const int64_t columns = windows.channels * ElementBytes(args.dtype) / sizeof(Stored);
@@ -50,19 +50,19 @@ void AddByTiles(Combiner combiner, const AddWindowsArgs& args, Workspace& worksp
     stream.Initialise(args.result, grid, ResultExtent(args).bytes);
     grid = args.result;
   }
-  const WindowTerms<Cells> terms{{combiner},
-                                 view,
-                                 tiles,
-                                 order,
-                                 list.corners,
-                                 rows,
-                                 columns,
-                                 CrowdedFrom(view, rows, tiles.cells * columns),
-                                 windows.weighted,
-                                 static_cast<const Stored*>(grid),
-                                 static_cast<const Stored*>(args.values),
-                                 static_cast<Stored*>(args.result)};
-  LaunchBoth(stream, SumCrowded<Cells>{terms}, SumBoxes<Cells>(terms));
+  const WindowTerms<Packets> terms{{combiner},
+                                   view,
+                                   tiles,
+                                   order,
+                                   list.corners,
+                                   rows,
+                                   columns,
+                                   CrowdedFrom(view, rows, tiles.cells * columns),
+                                   windows.weighted,
+                                   static_cast<const Stored*>(grid),
+                                   static_cast<const Stored*>(args.values),
+                                   static_cast<Stored*>(args.result)};
+  LaunchBoth(stream, SumCrowded<Packets>{terms}, SumBoxes<Packets>(terms));
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Status LaunchAddWindows(const AddWindowsArgs& args, void* workspace_data, int64_
   WithKernelCombiner(args.op, args.dtype, [&](auto combiner) {
     using Combiner = decltype(combiner);
     if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
-      if (widest >= 2 * PartBytes(args.dtype))
+      if (widest >= 2 * ComponentBytes(args.dtype))
         return AddByTiles<2>(combiner, args, workspace, stream);
     }
     AddByTiles<1>(combiner, args, workspace, stream);

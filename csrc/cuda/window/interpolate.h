@@ -17,7 +17,7 @@ struct Interpolate {
   using Shared = std::conditional_t<kSplines, Splines, NoShared>;
 
   WindowView view;
-  const uint32_t* visits;
+  const uint32_t* permutation;
   int64_t points;                    // Of all batches.
   int64_t channels, reals, results;  // For each point.
   int kept;                          // The axis whose weights' gradient is wanted, or -1.
@@ -47,8 +47,8 @@ struct Interpolate {
       if (point >= points) return;
       int64_t batch = point;
       Peel(batch, view.points);
-      if (visits)
-        point = batch * view.points + Min<uint32_t>(Load(visits + point), view.points - 1);
+      if (permutation)
+        point = batch * view.points + Min<uint32_t>(Load(permutation + point), view.points - 1);
       Window window;
       Describe(window, point, own, shared, thread);
       const Acc sum = window.has_terms
@@ -94,16 +94,16 @@ struct Interpolate {
   // An interpolated value is a sum of one term, so that the contraction is compiled once.
   JAXEXT_HD Acc Evaluate(const Window& window, const Value* cells, int64_t point,
                          int64_t own) const {
-    const int parts = values && reals != channels ? 2 : 1;
+    const int components = values && reals != channels ? 2 : 1;
     auto term = [&](int64_t channel) {
       Acc sum = 0;
       JAXEXT_NO_UNROLL
-      for (int part = 0; part < parts; ++part) {
-        const int64_t real = values ? channel * parts + part : own;
+      for (int component = 0; component < components; ++component) {
+        const int64_t real = values ? channel * components + component : own;
         const Acc outside = Combiner{}.Widen(real % 2 ? fill[1] : fill[0]);
         Acc found = Contract<Geometry::kLast>(window, cells, real, reals, kInGrid, outside);
         if (values) found *= Combiner{}.Widen(Load(values + point * reals + real));
-        sum = part ? sum - found : found;
+        sum = component ? sum - found : found;
       }
       return sum;
     };

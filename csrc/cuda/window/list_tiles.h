@@ -8,7 +8,7 @@
 
 namespace jaxext::cuda {
 
-// A point's starts, which are near, or a cell.
+// A cell, or where a point's window starts, as WindowAxis::Near gives that.
 using Corner = Vector<int32_t, kMaxWindowRank>;
 
 // One launch finds each point's corner and counts each block's pairs, and the next writes those.

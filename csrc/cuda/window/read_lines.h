@@ -11,16 +11,16 @@ template <class T, int kCount>
 struct ReadLines : WindowReader<T, kCount> {
   using Reader = WindowReader<T, kCount>;
   using Reader::view, Reader::columns;
-  using typename Reader::Cell;
+  using typename Reader::Packet;
   static constexpr int kThreads = 128, kAxes = 3, kFirst = kMaxWindowRank - kAxes;
   struct Shared {
     Tap<T> taps[kAxes][kThreads];  // (points, lanes)
-    Cell lines[kThreads];          // (points, lanes, columns)
+    Packet lines[kThreads];        // (points, lanes, columns)
   };
   struct Thread {
     int own, lane, column;
     uint32_t point;  // ~0 if it has none.
-    const Cell* cells;
+    const Packet* cells;
     T nothing;  // The result if there is no term: zero, or a coordinate's NaN.
     bool has_terms;
   };
@@ -61,14 +61,14 @@ struct ReadLines : WindowReader<T, kCount> {
     block.Phase([&](int thread) {
       const Thread& self = threads[thread];
       if (!~self.point || self.lane) return;
-      Cell sum{};
+      Packet sum{};
       JAXEXT_NO_UNROLL
       for (int i = 0; i < view.axes[Geometry::kLast].size; ++i) {
         this->AddTap(sum, shared.taps[kAxes - 1][self.own * lanes + i],
-                     Cell(shared.lines[thread + i * columns]));
+                     Packet(shared.lines[thread + i * columns]));
       }
       JAXEXT_UNROLL
-      for (T& part : sum.at) part = self.has_terms || this->has_fill ? part : self.nothing;
+      for (T& real : sum.at) real = self.has_terms || this->has_fill ? real : self.nothing;
       Store(this->result + self.point * columns + self.column, sum);
     });
   }
@@ -91,22 +91,22 @@ struct ReadLines : WindowReader<T, kCount> {
     return this->TapAt(a, axis.After(start, self.lane), weight);
   }
 
-  JAXEXT_HD Cell Line(const Thread& self, const Shared& shared) const {
+  JAXEXT_HD Packet Line(const Thread& self, const Shared& shared) const {
     const int first = self.own * lanes;
     auto along = [&](int a, int32_t offset) {
       const Tap<T>* taps = shared.taps[a - kFirst] + first;
-      Cell sum{};
+      Packet sum{};
       InBatches<3>(
           view.axes[a].size,
           [&](int i, bool wanted) {
             return this->CellAt(self.cells, wanted ? taps[i].After(offset) : -1, self.column);
           },
-          [&](int i, const Cell& value) { this->AddTap(sum, taps[i], value); });
+          [&](int i, const Packet& value) { this->AddTap(sum, taps[i], value); });
       return sum;
     };
     const int32_t offset = shared.taps[kAxes - 1][first + self.lane].offset;
     if (view.first > kFirst) return along(kFirst + 1, offset);
-    Cell sum{};
+    Packet sum{};
     JAXEXT_NO_UNROLL
     for (int i = 0; i < view.axes[kFirst + 1].size; ++i) {
       const Tap<T> tap = shared.taps[1][first + i];

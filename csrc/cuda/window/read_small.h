@@ -8,14 +8,14 @@ namespace jaxext::cuda {
 
 template <class T, int kRank, int kSize>
 struct ReadSmall : WindowReader<T, 1> {
-  using typename WindowReader<T, 1>::Cell;
+  using typename WindowReader<T, 1>::Packet;
   using WindowReader<T, 1>::view, WindowReader<T, 1>::columns;
   static constexpr int kFirst = kMaxWindowRank - kRank;
 
   JAXEXT_HD void operator()(uint32_t item) const {
     uint32_t point = columns == 1 ? item : item / columns;
     const uint32_t column = item - point * columns;
-    const Cell* cells = this->Visit(point) + column;
+    const Packet* cells = this->Visit(point) + column;
     Tap<T> taps[kRank][kSize];
     T nothing = 0;
     bool has_terms = true;
@@ -40,18 +40,18 @@ struct ReadSmall : WindowReader<T, 1> {
         taps[a][i] = this->TapAt(kFirst + a, place, weights[i]);
       has_terms &= Max(taps[a][0].offset, taps[a][kSize - 1].offset) >= 0;
     }
-    const Cell sum = Contract<kRank - 1>(taps, cells, 0, column);
+    const Packet sum = Contract<kRank - 1>(taps, cells, 0, column);
     Store(this->result + (point * columns + column),
-          has_terms || this->has_fill ? sum : Cell{nothing});
+          has_terms || this->has_fill ? sum : Packet{nothing});
   }
 
   template <int kAxis>
-  JAXEXT_HD Cell Contract(const Tap<T> (&taps)[kRank][kSize], const Cell* cells, int32_t offset,
-                          uint32_t column) const {
+  JAXEXT_HD Packet Contract(const Tap<T> (&taps)[kRank][kSize], const Packet* cells, int32_t offset,
+                            uint32_t column) const {
     if constexpr (kAxis < 0) {
       return this->CellAt(cells, offset, column);
     } else {
-      Cell sum{};
+      Packet sum{};
       JAXEXT_UNROLL
       for (const Tap<T>& tap : taps[kAxis])
         this->AddTap(sum, tap, Contract<kAxis - 1>(taps, cells, tap.After(offset), column));

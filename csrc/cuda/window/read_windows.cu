@@ -70,8 +70,8 @@ Status LaunchReadWindows(const ReadWindowsArgs& args, CUstream_st* native_stream
   if (Status status = ValidateAligned(args); !status.ok()) return status;
   Stream stream(native_stream);
   if (args.windows.weighted) {
-    PartBytes(args.dtype) == 8 ? ReadWeighted<double>(args, stream)
-                               : ReadWeighted<float>(args, stream);
+    ComponentBytes(args.dtype) == 8 ? ReadWeighted<double>(args, stream)
+                                    : ReadWeighted<float>(args, stream);
     return stream.status();
   }
   const int64_t element = ElementBytes(args.dtype), cell_bytes = args.windows.channels * element;

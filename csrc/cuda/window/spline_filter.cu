@@ -54,7 +54,7 @@ struct FilterChunks {
 
 Status LaunchSplineFilter(const SplineFilterArgs& args, CUstream_st* native_stream) {
   if (Status status = Validate(args); !status.ok()) return status;
-  if (WidestAccess(args.input, args.result) < PartBytes(args.dtype)) return Misaligned();
+  if (WidestAccess(args.input, args.result) < ComponentBytes(args.dtype)) return Misaligned();
   Stream stream(native_stream);
   auto launch = [&](auto zero) {
     using T = decltype(zero);
@@ -62,7 +62,7 @@ Status LaunchSplineFilter(const SplineFilterArgs& args, CUstream_st* native_stre
                                  static_cast<const T*>(args.input), static_cast<T*>(args.result)};
     stream.Launch(kernel, CeilDiv(kernel.pieces.all, kernel.kThreads));
   };
-  PartBytes(args.dtype) == 8 ? launch(0.0) : launch(0.0f);
+  ComponentBytes(args.dtype) == 8 ? launch(0.0) : launch(0.0f);
   return stream.status();
 }
 

@@ -8,14 +8,14 @@
 
 namespace jaxext::cuda {
 
-template <class Cells>
+template <class Packets>
 struct SumBoxes {
-  using Terms = WindowTerms<Cells>;
-  using Cell = typename Cells::Cell;
+  using Terms = WindowTerms<Packets>;
+  using Packet = typename Packets::Packet;
   using Value = typename Terms::Value;
   using Real = typename Terms::Real;
   static constexpr int kThreads = kBoxThreads, kWords = kThreads / 32;
-  static constexpr int kValues = Terms::kCanWeigh ? 8192 / sizeof(Cell) : 1;
+  static constexpr int kValues = Terms::kCanWeigh ? 8192 / sizeof(Packet) : 1;
   static constexpr int kWeights = Terms::kCanWeigh ? 24576 / sizeof(Real) : 1;
   static constexpr int kCoordinates = kThreads + Geometry::kLast;  // The most that a box has.
 
@@ -24,7 +24,7 @@ struct SumBoxes {
     uint32_t points[kThreads];
     int64_t places[kThreads];  // Each thread's in the result. Registers would not hold them.
     uint32_t marks[kWords][kCoordinates];
-    Cell values[kValues];    // (points, columns)
+    Packet values[kValues];  // (points, columns)
     Real weights[kWeights];  // (points, those of all axes)
   };
   struct Thread {
@@ -32,7 +32,7 @@ struct SumBoxes {
     bool is_inside;
     int coordinates[kMaxWindowRank];  // Its places in `marks`.
     bool has_one_offset;              // For any point that covers it.
-    RunningSum<Cells> sum;
+    RunningSum<Packets> sum;
   };
 
   Terms terms;
@@ -154,7 +154,7 @@ struct SumBoxes {
           const int64_t column = first.column + offset;
           return terms.LoadValue(first.row, column, point, {}, wanted && column < terms.columns);
         },
-        [&](int point, int offset, const Cell& value) {
+        [&](int point, int offset, const Packet& value) {
           shared.values[point * columns + offset] = value;
         });
     JAXEXT_UNROLL
@@ -204,7 +204,7 @@ struct SumBoxes {
     const int bits = terms.tiles.column_bits, column = LowBits(thread, bits);
     auto weighed = [&](int point, const Corner& offsets) {
       const Real* weights = shared.weights + point * weights_of_point();
-      return terms.Weigh(Cell(shared.values[(point << bits) + column]),
+      return terms.Weigh(Packet(shared.values[(point << bits) + column]),
                          [&](int a) { return weights[first_weight[a] + offsets.at[a]]; });
     };
     auto stored = [&](int point, const Corner& offsets) {

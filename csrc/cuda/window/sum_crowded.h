@@ -8,9 +8,9 @@
 
 namespace jaxext::cuda {
 
-template <class Cells>
+template <class Packets>
 struct SumCrowded {
-  using Acc = typename Cells::Acc;
+  using Acc = typename Packets::Acc;
   static constexpr int kThreads = kBoxThreads, kForEachThread = 4;
   static constexpr int kAtOnce = kThreads * kForEachThread, kRuns = kAtOnce / kRun;
 
@@ -22,11 +22,11 @@ struct SumCrowded {
     uint32_t points[kAtOnce];
     uint32_t earlier[kAtOnce];  // For each of these points, the terms of those before it.
     Acc runs[kRuns][kRun + 1];  // The terms that wait to be summed, and then each run's sum.
-    RunningSum<Cells> of_runs;
+    RunningSum<Packets> of_runs;
     BlockScan<uint32_t, kThreads> scan;
   };
 
-  WindowTerms<Cells> terms;
+  WindowTerms<Packets> terms;
 
   // Every crowded tile holds one of these slots, which are `crowded_from` apart.
   JAXEXT_HD int64_t probes() const { return terms.order.m / terms.crowded_from; }

@@ -1,7 +1,7 @@
 // What the points of a tile add to its cells.
 #pragma once
 
-#include "csrc/cuda/cell.h"
+#include "csrc/cuda/packet.h"
 #include "csrc/cuda/scatter/order.h"
 #include "csrc/cuda/window/list_tiles.h"
 
@@ -73,13 +73,13 @@ struct Target {
   Corner cell;
 };
 
-template <class Cells>
-struct WindowTerms : Cells {
-  using typename Cells::Acc;
-  using typename Cells::Cell;
-  using Value = typename Cells::Combiner::Value;
-  using Real = typename Cells::Combiner::Acc;
-  static constexpr bool kCanWeigh = kIsRealSum<typename Cells::Combiner>;
+template <class Packets>
+struct WindowTerms : Packets {
+  using typename Packets::Acc;
+  using typename Packets::Packet;
+  using Value = typename Packets::Combiner::Value;
+  using Real = typename Packets::Combiner::Acc;
+  static constexpr bool kCanWeigh = kIsRealSum<typename Packets::Combiner>;
 
   WindowView view;
   WindowTiles tiles;
@@ -88,7 +88,7 @@ struct WindowTerms : Cells {
   int64_t rows, columns, crowded_from;
   bool weighted;
   // Only cells of several values are known to be aligned as a whole.
-  using Stored = std::conditional_t<sizeof(Cell) == sizeof(Value), Value, Cell>;
+  using Stored = std::conditional_t<sizeof(Packet) == sizeof(Value), Value, Packet>;
   const Stored *grid, *values;
   Stored* result;
 
@@ -128,24 +128,24 @@ struct WindowTerms : Cells {
   }
 
   JAXEXT_HD Acc FirstTerm(int64_t place) const {
-    return this->Widen(BitCast<Cell>(LoadIf(grid && place >= 0, grid, place)));
+    return this->Widen(BitCast<Packet>(LoadIf(grid && place >= 0, grid, place)));
   }
   JAXEXT_HD void StoreResult(int64_t place, const Acc& sum) const {
     Store(result + place, BitCast<Stored>(this->Narrow(sum)));
   }
 
   // With weights, a point has one value for all offsets.
-  JAXEXT_HD Cell LoadValue(int64_t row, int64_t column, uint32_t point, const Corner& offsets,
-                           bool wanted = true) const {
+  JAXEXT_HD Packet LoadValue(int64_t row, int64_t column, uint32_t point, const Corner& offsets,
+                             bool wanted = true) const {
     int64_t at = row * view.points + point;
     JAXEXT_UNROLL
     for (int a = 0; a < kMaxWindowRank; ++a)
       at = weighted ? at : at * view.axes[a].size + offsets.at[a];
-    return BitCast<Cell>(LoadIf(wanted, values, at * columns + column));
+    return BitCast<Packet>(LoadIf(wanted, values, at * columns + column));
   }
 
   template <class WeightOn>
-  JAXEXT_HD Acc Weigh(const Cell& value, WeightOn weight_on) const {
+  JAXEXT_HD Acc Weigh(const Packet& value, WeightOn weight_on) const {
     Acc term = this->Widen(value);
     if constexpr (kCanWeigh) {
       JAXEXT_UNROLL
@@ -153,7 +153,7 @@ struct WindowTerms : Cells {
         if (!weighted || a < view.first) break;
         const Real weight = weight_on(a);
         JAXEXT_UNROLL
-        for (auto& part : term.at) part = weight * part;
+        for (auto& component : term.at) component = weight * component;
       }
     }
     return term;

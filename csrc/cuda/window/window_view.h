@@ -24,12 +24,12 @@ struct WindowView : Geometry {
     }
   }
 
-  // With the low of the grid's part, which lies on the device.
+  // With the offset of the grid's shard, which lies on the device.
   JAXEXT_HD WindowAxis Axis(int axis) const {
-    return lows && axis >= first ? axes[axis].From(Load(lows + (axis - first))) : axes[axis];
+    return offsets && axis >= first ? axes[axis].From(Load(offsets + (axis - first))) : axes[axis];
   }
 
-  // These give starts that are near.
+  // These give starts as WindowAxis::Near does.
   JAXEXT_HD int32_t StoredStart(int64_t point, int axis) const {
     return axis < first ? 0 : axes[axis].Near(Load(StartOf(point, axis)));
   }
@@ -65,10 +65,10 @@ template <class Args>
 Status ValidateAligned(const Args& args) {
   if (Status status = Validate(args); !status.ok()) return status;
   const Windows& windows = args.windows;
-  const int64_t part = PartBytes(args.dtype);
+  const int64_t component = ComponentBytes(args.dtype);
   const int widest = WidestAccess(args.result, args.grid);
-  // Patches are moved an element at a time, and all else a part at a time.
-  bool aligned = widest >= (windows.weighted ? part : ElementBytes(args.dtype));
+  // Patches are moved an element at a time, and all else a component at a time.
+  bool aligned = widest >= (windows.weighted ? component : ElementBytes(args.dtype));
   ForInputs(args, [&](const Extent& input, bool) {
     const bool is_index = input.data == windows.starts || input.data == windows.visits ||
                           input.data == windows.part.lows;
@@ -76,7 +76,7 @@ Status ValidateAligned(const Args& args) {
     aligned &=
         WidestAccess(input.data) >= (is_index         ? 4
                                      : is_coordinates ? ElementBytes(windows.coordinates.dtype)
-                                                      : part);
+                                                      : component);
   });
   return aligned ? Status{} : Misaligned();
 }

@@ -1,0 +1,60 @@
+// From indices to bins: in vectors for a block of them, or one by one for a few.
+#pragma once
+
+#include "csrc/core/bin.h"
+
+namespace jaxext::cpu {
+
+inline constexpr int kTermsAtOnce = 2048;  // Their bins and rows stay in the first-level cache.
+
+// The positions `first + picked[i]`, or `first + i` if that is null, counted through all batches.
+struct Positions {
+  int64_t first;
+  int count;
+  const uint32_t* picked = nullptr;
+
+  int64_t operator[](int i) const { return first + (picked ? picked[i] : i); }
+};
+
+// Some consecutive bins or cells. If they have several threads' shares of the work, `shares` says
+// so.
+struct Range {
+  int64_t first, size, shares = 1;
+};
+
+// Writes each position's bin, counted from the start of `range`, or its size for a bin outside it.
+// The indices are `stride` apart. Returns how many are inside.
+template <class Bin>
+int ReadBins(const Indices& indices, int64_t stride, int64_t n, Positions positions, Range range,
+             Bin* bins);
+
+// The same for all bins. Returns whether no index is dropped.
+inline bool ReadBins(const Indices& indices, int64_t stride, int64_t n, Positions positions,
+                     uint32_t* bins) {
+  return ReadBins(indices, stride, n, positions, {0, n}, bins) == positions.count;
+}
+
+// Calls visit(row of outer, position, bin) in row-major order. A dropped index has bin -1.
+template <class Visit>
+void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int64_t end_row,
+                  Visit visit) {
+  WithIndexType(rule, [=, &rule](const auto* indices) {
+    int64_t outer = first_row ? first_row % shape.outer : 0;
+    if (first_row) indices += first_row / shape.outer * shape.m;
+    for (int64_t row = first_row; row < end_row; ++row) {
+      for (int64_t j = 0; j < shape.m; ++j) {
+        int64_t bin = indices[j];
+        if (__builtin_expect(static_cast<uint64_t>(bin) >= static_cast<uint64_t>(shape.n), 0)) {
+          bin = BinOf(indices[j], shape.n, rule);
+          if (bin == shape.n) bin = -1;
+        } else if (bin < 0) {
+          __builtin_unreachable();  // This spares `visit` its test.
+        }
+        visit(row, j, bin);
+      }
+      if (++outer == shape.outer) outer = 0, indices += shape.m;
+    }
+  });
+}
+
+}  // namespace jaxext::cpu

@@ -1,0 +1,50 @@
+// Spares each of many threads from reading every index. The positions are cut into pages, and each
+// page's terms are sorted stably by the range of their bin. A range's terms, in their order, are
+// then its piece of each page.
+#pragma once
+
+#include <mutex>
+
+#include "csrc/cpu/base/counting_sort.h"
+#include "csrc/cpu/scatter/term_source.h"
+
+namespace jaxext::cpu {
+
+struct ScatterCall;
+
+class Partition {
+ public:
+  // Slots of the sorted arrays. In a page that was left as it is, positions to look through.
+  struct Piece {
+    int64_t begin, end;
+    bool is_sorted;
+  };
+
+  explicit Partition(ScatterCall& call);
+
+  void Sort(int64_t batch, int64_t page);
+
+  // The `share`-th of so many even shares of a range's pieces.
+  std::vector<Piece> PiecesOf(int64_t batch, int64_t range, int64_t share, int64_t shares) const;
+
+  // The sorted arrays. With each bin goes its position, or if rows are carried, the row itself.
+  const uint32_t* Bins(int64_t batch) const { return bins_ + batch * m_; }
+  char* Loads(const Tile& tile) const {
+    return loads_ + (carries ? tile.row : tile.batch) * m_ * load_bytes;
+  }
+
+  const bool carries;
+  const int64_t load_bytes;
+
+ private:
+  const ScatterCall& call_;
+  const int64_t m_, pages_;
+  CountingSort sort_;
+  std::vector<Range> unsorted_;  // For each page that is left as it is, the ranges that it reaches.
+  std::once_flag has_memory_;
+  Scratch memory_;
+  uint32_t* bins_ = nullptr;
+  char* loads_ = nullptr;
+};
+
+}  // namespace jaxext::cpu
