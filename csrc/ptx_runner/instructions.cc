@@ -149,6 +149,10 @@ template <Space kSpace, class T, int kCount = 1>
   const string suffix = space + (kCount > 1 ? ".v" + std::to_string(kCount) : "") + type + " ";
   const string values = kCount > 1 ? "{" + string(kCount, 'r') + "}" : "r";
   table["ld" + suffix + values + "[r]"] = &Move<kSpace, T, kCount, Access::kRead>;
+  if constexpr (kSpace == Space::kGlobal) {  // Of memory that the kernel does not write.
+    table["ld.global.nc" + suffix.substr(space.size()) + values + "[r]"] =
+        &Move<kSpace, T, kCount, Access::kRead>;
+  }
   if constexpr (kSpace != Space::kParameter) {
     table["st" + suffix + "[r]" + values] = &Move<kSpace, T, kCount, Access::kWrite>;
   }

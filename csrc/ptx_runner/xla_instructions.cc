@@ -41,10 +41,6 @@ void DefineForXla(Table& table) {
   table["atom.global.v4.f32.add {rrrr}[r]{rrrr}"] = &AddAtomically<4>;
   // The launch before this one has always ended.
   table["griddepcontrol.wait "] = [](const Instruction&, Warp&, uint32_t) {};
-  const std::string load = "ld.global";
-  for (const auto& [form, compute] : Table(table)) {
-    if (form.rfind(load, 0) == 0) table[load + ".nc" + form.substr(load.size())] = compute;
-  }
 }
 
 }  // namespace jaxext::ptx

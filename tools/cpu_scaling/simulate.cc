@@ -82,14 +82,18 @@ Simulated Simulate(const Call& call, int64_t pool, int runs) {
     }
   }
   for (const auto& stage : least) found.work += std::accumulate(stage.begin(), stage.end(), 0.0);
+  const bool is_shared =
+      found.threads > 1 &&
+      std::any_of(least.begin(), least.end(), [](auto& stage) { return stage.size() > 1; });
   // Extra memory is written and then read. A stage's share of the bytes is its share of the work.
-  const double moving = (call.bytes + 2 * found.extra_bytes) / kBytesInASecond;
+  // A call that one thread ends sooner has not touched them all.
+  const double moving = Min((call.bytes + 2 * found.extra_bytes) / kBytesInASecond, found.work);
   for (const auto& stage : least) {
     std::vector<double> ends(found.threads);
     for (double seconds : stage) *std::min_element(ends.begin(), ends.end()) += seconds;
     const double longest = *std::max_element(ends.begin(), ends.end());
     const double share = std::accumulate(ends.begin(), ends.end(), 0.0) / found.work;
-    const double overhead = found.threads > 1 ? kStageSeconds : 0;
+    const double overhead = is_shared ? kStageSeconds : 0;
     found.on_cores += overhead + longest;
     found.with_memory += overhead + Max(longest, share * moving);
   }

@@ -14,7 +14,7 @@
 
 namespace jaxext::cpu {
 
-inline constexpr int kCacheLine = 64;
+inline constexpr int kCacheLine = 64, kHugePage = 2 << 20;
 // How far to prefetch an array that is read in order, to hide a trip to memory.
 inline constexpr int64_t kStreamAheadBytes = 2048;
 
@@ -30,7 +30,7 @@ struct Span {
 // Fresh memory faults on first touch, which costs more than the kernels do unless pages are huge.
 inline void AdviseHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #ifdef MADV_HUGEPAGE
-  if (bytes < 4 << 20) return;          // It may not hold a whole one.
+  if (bytes < 2 * kHugePage) return;    // It may not hold a whole one.
   constexpr uintptr_t kPage = 1 << 16;  // A multiple of every base page size.
   const uintptr_t begin = (reinterpret_cast<uintptr_t>(data) + kPage - 1) & ~(kPage - 1);
   const uintptr_t end = (reinterpret_cast<uintptr_t>(data) + bytes) & ~(kPage - 1);
@@ -59,8 +59,11 @@ class Scratch {
 
  protected:
   [[gnu::noinline]] void Grow(int64_t bytes, int64_t keep) {
-    std::unique_ptr<char[]> grown(new char[bytes + kCacheLine]);
-    char* aligned = grown.get() + (-reinterpret_cast<uintptr_t>(grown.get()) & (kCacheLine - 1));
+    // Small pages at the ends of a large block would take longer to fault in than all the rest.
+    const int64_t unit = bytes < 2 * kHugePage ? kCacheLine : kHugePage;
+    bytes = (bytes + unit - 1) & -unit;
+    std::unique_ptr<char[]> grown(new char[bytes + unit]);
+    char* aligned = grown.get() + (-reinterpret_cast<uintptr_t>(grown.get()) & (unit - 1));
     AdviseHugePages(aligned, bytes);
     if (keep) std::memcpy(aligned, data_, keep);
     storage_ = std::move(grown), data_ = aligned, capacity_ = bytes;
@@ -153,6 +156,11 @@ inline void ForPieces(int64_t size, Piece piece, int64_t offset = 0) {
 // Unlike memcpy with a variable size, this is not a call.
 inline void CopyRow(char* to, const char* from, int64_t bytes) {
   ForPieces<kCacheLine>(bytes, [&](int64_t i, auto size) { std::memcpy(to + i, from + i, size); });
+}
+
+template <int kBytes>
+void CopyRow(char* to, const char* from, std::integral_constant<int, kBytes>) {
+  std::memcpy(to, from, kBytes);
 }
 
 inline void FillRow(char* row, int64_t bytes, const void* element, int64_t element_bytes) {

@@ -7,9 +7,11 @@
 namespace jaxext::cpu {
 namespace {
 
+// The baseline has all that a narrow row needs, but for the larger of unsigned lanes.
 template <class Combiner, int kBytes>
 void SetAddLoops(RowLoops& loops) {
-  if constexpr (kBytes > 0 && (kBytes & -kBytes) <= 16) {
+  constexpr bool kIsExtreme = std::is_same_v<Combiner, Extreme<uint32_t>> && kBytes > 4;
+  if constexpr (kBytes % 32 && !kIsExtreme) {
     loops.add = &Versions<&AddScattered<Combiner, kBytes, 16>>::Baseline;
     loops.add_segments = &Versions<&AddSegments<Combiner, kBytes, 16>>::Baseline;
   } else {
@@ -23,24 +25,33 @@ void SetAddLoops(RowLoops& loops) {
                    &AddSegments<Combiner, kBytes, 64>>();
     }
   }
+  if constexpr (kIsRealSum<Combiner> && kBytes >= 32 && (kBytes & (kBytes - 1)) == 0)
+    loops.add_group = &Versions<&AddGroup<Combiner, kBytes / 16>>::Baseline;
 }
 
-// Sums of reals get a loop for each power of two up to two cache lines, and for vectors of three.
-// The other operations get one for a single value, real or complex.
-template <class Combiner, int kBytes = sizeof(typename Combiner::Acc)>
-void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
+// Rows of kCounts values get loops of their own.
+template <class Combiner, int... kCounts>
+void SetAddLoopsAmong(RowLoops& loops, int64_t row_bytes) {
   constexpr int kAcc = sizeof(typename Combiner::Acc);
-  constexpr int kWidest = kIsRealSum<Combiner> ? 2 * kCacheLine : kAcc == 8 ? 16 : kAcc;
-  if constexpr (kIsRealSum<Combiner> && kBytes >= 32) {
-    if (row_bytes == kBytes)
-      loops.add_group = &Versions<&AddGroup<Combiner, kBytes / 16>>::Baseline;
+  if (!((row_bytes == kCounts * kAcc && (SetAddLoops<Combiner, kCounts * kAcc>(loops), true)) ||
+        ...))
+    SetAddLoops<Combiner, 0>(loops);
+}
+
+template <class Combiner>
+void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
+  if constexpr (std::is_same_v<Combiner, Sum<float>>) {
+    SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32>(loops, row_bytes);
+  } else if constexpr (std::is_same_v<Combiner, Sum<double>>) {
+    SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7, 8, 16>(loops, row_bytes);
+  } else if constexpr (std::is_same_v<Combiner, Extreme<uint32_t>>) {
+    SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7>(loops, row_bytes);
+  } else if constexpr (!kHasScalarForm<Combiner>) {
+    SetAddLoops<Combiner, 0>(loops);
+  } else {  // A single value, which for a `set` of complex128 is two.
+    SetAddLoopsAmong<Combiner, 1, std::is_same_v<Combiner, Last<uint64_t>> ? 2 : 1>(loops,
+                                                                                    row_bytes);
   }
-  if (row_bytes == kBytes) return SetAddLoops<Combiner, kBytes>(loops);
-  if constexpr (kIsRealSum<Combiner> && kBytes <= 16) {
-    if (row_bytes == 3 * kBytes) return SetAddLoops<Combiner, 3 * kBytes>(loops);
-  }
-  if constexpr (kBytes < kWidest) return ChooseAddLoops<Combiner, 2 * kBytes>(loops, row_bytes);
-  SetAddLoops<Combiner, 0>(loops);
 }
 
 // Once widened, both half formats are floats, and share their loops.
@@ -68,11 +79,7 @@ RowLoops LoopsOf(Combiner combiner, int64_t whole_row_bytes) {
   loops.acc_bytes = sizeof(Acc);
   loops.ordered = Combiner::kOrdered;
   loops.clear = &Clear<Adder>;
-  if constexpr (kHasScalarForm<Adder>) {
-    ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
-  } else {
-    SetAddLoops<Adder, 0>(loops);
-  }
+  ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
   if constexpr (Combiner::kConverts) {
     loops.widen = Converter<Combiner, true>(combiner);
     loops.narrow = Converter<Combiner, false>(combiner);

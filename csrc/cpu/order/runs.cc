@@ -1,5 +1,6 @@
 #include "csrc/cpu/order/runs.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -7,10 +8,17 @@
 
 namespace jaxext::cpu {
 
-void TermList::Grow(int64_t row_bytes) {
-  capacity_ = 2 * size_ + 8;
+void TermList::Grow(int64_t more, int64_t row_bytes) {
+  capacity_ = 2 * size_ + more + 7;
   bins_.Reserve<uint32_t>(capacity_, size_);
   rows_.Reserve(capacity_ * row_bytes, size_ * row_bytes);
+}
+
+void TermList::Append(const TermList& other, int64_t row_bytes) {
+  if (size_ + other.size_ >= capacity_) Grow(other.size_, row_bytes);
+  std::copy_n(other.bins(), other.size_, bins_.Reserve<uint32_t>(0) + size_);
+  std::copy_n(other.rows(), other.size_ * row_bytes, rows_.data() + size_ * row_bytes);
+  size_ += other.size_;
 }
 
 void Runs::Begin(const RowLoops& with, int64_t count, int64_t bytes, char* rows, int64_t step) {
@@ -85,16 +93,16 @@ Runs& Runs::Upper() {
 }
 
 void Runs::PassOn() {
-  if (closed.size() > bins && Takes("upper_levels", closed.size() >= kPolicy.closed_runs)) Upper();
+  // In a chunk, the first kRun of each bin could all be heads there.
+  const int64_t enough = Max(kPolicy.closed_runs, earlier_.empty() ? bins : 4 * kRun * bins);
+  if (closed.size() > bins && Takes("upper_levels", closed.size() > enough)) Upper();
 }
 
 void Runs::Join(Runs& chunk) {
   if (!loops->ordered) return AddOpenRuns(chunk);
   Add(chunk.heads_);
   if (chunk.upper_) Upper().Join(*chunk.upper_);
-  for (int64_t i = 0; i < chunk.closed.size(); ++i)
-    CopyRow(closed.Next(chunk.closed.bins()[i], row_bytes), chunk.closed.rows() + i * row_bytes,
-            row_bytes);
+  closed.Append(chunk.closed, row_bytes);
   for (int64_t bin = 0; bin < bins; ++bin) {
     if (chunk.heads_due_[bin] || chunk.counts[bin] == kNoTerms) continue;  // It began no open run.
     CopyRow(Open(bin), chunk.Open(bin), row_bytes);

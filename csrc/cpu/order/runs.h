@@ -53,16 +53,17 @@ class TermList {
   const char* rows() const { return rows_.data(); }
 
   void Clear() { size_ = capacity_ = 0; }
+  void Append(const TermList& other, int64_t row_bytes);
 
   // Adds a term, and returns where to write it.
   char* Next(uint32_t bin, int64_t row_bytes) {
-    if (size_ == capacity_) Grow(row_bytes);
+    if (size_ == capacity_) Grow(1, row_bytes);
     reinterpret_cast<uint32_t*>(bins_.data())[size_] = bin;
     return rows_.data() + size_++ * row_bytes;
   }
 
  private:
-  void Grow(int64_t row_bytes);
+  void Grow(int64_t more, int64_t row_bytes);
 
   Scratch bins_, rows_;
   int64_t size_ = 0, capacity_ = 0;

@@ -34,6 +34,11 @@ inline int64_t RowBytes(const ScatterArgs& args) {
   return args.shape.inner * ElementBytes(args.dtype);
 }
 
+// Whether the order of the terms affects the bits.
+inline bool IsOrdered(Op op, DType dtype) {
+  return !KeepsLast(op) && WithCombiner(op, dtype, [](auto combiner) { return combiner.kOrdered; });
+}
+
 inline int64_t CostOfCopy(const ScatterArgs& args) {
   return args.operand == args.result ? 0 : ExtentsOf(args).result.bytes;
 }

@@ -16,11 +16,12 @@ int64_t GroupSize(const Shape& shape, int64_t row_bytes) {
   return group;
 }
 
-// Chunks are joined on one thread. With more of them, that would take longer than each chunk does.
+// With more, joining them would take longer than summing them.
 int64_t MostChunks(const ScatterArgs& args, int64_t terms, int64_t bins) {
-  if (KeepsLast(args.op)) return 1;
-  const int64_t join = IsOrdered(args) ? kPolicy.ordered_join : kPolicy.unordered_join;
-  return AtLeastOne(std::sqrt(terms / join / bins), terms);
+  return AtLeastOne(
+      terms / bins /
+          (IsOrdered(args.op, args.dtype) ? kPolicy.ordered_join : kPolicy.unordered_join),
+      terms);
 }
 
 // The bins of some terms, and evenly spaced ones in proportion to the cost of copying the operand.
@@ -40,7 +41,7 @@ std::vector<uint64_t> SampleOfWork(const ScatterArgs& args, int64_t index_stride
 void ShareOut(const ScatterArgs& args, int64_t shares, int64_t index_stride, ScatterSplit& split) {
   const int64_t n = args.shape.n, m = args.shape.m, most_chunks = MostChunks(args, m, n);
   const bool is_shared = shares > 1 && m > 0 && n <= kMostRangeBins;
-  if (is_shared && !KeepsLast(args.op) && Takes("chunks", 2 * most_chunks > shares)) {
+  if (is_shared && Takes("chunks", most_chunks > 1 && most_chunks * kPolicy.scans > shares)) {
     split.cuts.ranges = {{0, n, Min(shares, Max<int64_t>(most_chunks, 2))}};
     return;
   }
@@ -71,7 +72,7 @@ ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t inde
   while (split.group > 1 && batch * CeilDiv(outer, split.group) < threads) split.group /= 2;
   split.groups = CeilDiv(outer, split.group);
   const int64_t for_threads =
-      AtLeastOne(CeilDiv(threads, batch * split.groups), row_bytes / kCacheLine);
+      AtLeastOne(CeilDiv(threads, batch * split.groups), row_bytes / kPolicy.narrowest_tile);
   const int64_t columns =
       Max(CeilDiv(row_bytes, kPolicy.widest_tile), n < 4 * threads ? for_threads : 1);
   split.column_bytes = Min(row_bytes, CeilDiv(row_bytes, columns * kCacheLine) * kCacheLine);

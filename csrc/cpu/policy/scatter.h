@@ -18,12 +18,6 @@ struct ScatterSplit {
 };
 ScatterSplit SplitScatter(const ScatterArgs& args, int64_t threads, int64_t index_stride);
 
-// Whether the order of the terms affects the bits.
-inline bool IsOrdered(const ScatterArgs& args) {
-  return args.dtype >= DType::kFloat16 && !KeepsLast(args.op) &&
-         WithCombiner(args.op, args.dtype, [](auto combiner) { return combiner.kOrdered; });
-}
-
 constexpr bool IsSparse(int64_t bins, int64_t m) { return bins / kPolicy.sparse_bins > m; }
 
 bool PaysToCombineFew(const ScatterArgs& args);

@@ -33,13 +33,13 @@ inline constexpr struct {
   int64_t by_bin_row = 512;   // Narrower rows do not repay a sort.
   int64_t overwritten = 32;   // Updates for each bin, of which a `set` may then skip most.
   int64_t widest_tile = 16 << 10;    // A wider row's open runs would not stay in the cache.
-  int64_t narrowest_tile = 1 << 10;  // A gather would read its indices too often for narrower ones.
+  int64_t narrowest_tile = 1 << 10;  // Narrower ones are not read at the speed of a stream.
 
   int64_t scans = 3;         // Threads that each read every index sooner than they would sort them,
   int64_t scan_cost = 24;    // or more for wide rows, as each pays this for an index.
   int64_t page = 256 << 10;  // Of terms that are sorted together, within a core's cache.
-  int64_t ordered_join = 128;      // Joining a chunk costs, for each bin, as much as so many terms,
-  int64_t unordered_join = 2;      // or so many if their order does not matter.
+  int64_t ordered_join = 128;      // A chunk needs so many terms for each bin to repay its joining,
+  int64_t unordered_join = 4;      // or so many if their order does not matter.
   int64_t listed_terms = 1 << 18;  // More are too many for one thread to list their shared bins.
 
   int64_t sorted_row = 128;         // A product of rows this wide repays a sort of its entries.

@@ -42,7 +42,9 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   const int64_t most = is_dense || IsHalf(args.dtype) ? most_bytes / (grid_bytes / rows / n) : n;
   // Each slab that a window reaches into pays for the point again, so only long ones are cut up.
   const int64_t size = windows.size[0];
-  int64_t least = Max(size / 8, 2 * size / CeilDiv(window_bytes + 1, kPolicy.window_share));
+  int64_t least = size / 8;
+  if (threads <= kPolicy.scans + 1)
+    least = Max(least, 2 * size / CeilDiv(window_bytes + 1, kPolicy.window_share));
   if (windows.rank == 1) least = Max(least, Min(16 * size, CeilDiv(n * rows, threads)));
   const int64_t slabs = threads == 1 ? 1 : CeilDiv(2 * threads, rows);
   const int64_t pages = Max(CeilDiv(threads, windows.batch), windows.points * 4 / kPolicy.page);

@@ -1,5 +1,6 @@
 // Several threads sum the same bins, each taking a chunk of their terms. The first starts from the
 // operand. A later one is told how many terms each bin has had, so it knows where runs begin.
+// Neighbours are then joined in pairs, round after round.
 #include <array>
 
 #include "csrc/cpu/scatter/task.h"
@@ -61,33 +62,56 @@ void SumChunk(const ScatterCall& call, Chunk& chunk) {
       chunk.of);
 }
 
-void JoinChunks(Chunk* chunks) {
-  for (int64_t i = 1; i < chunks->of; ++i) chunks->runs->Join(*chunks[i].runs);
-  chunks->runs->StoreResult();
+// Of a chunk that has taken in `step` - 1 others, with the one after those.
+void JoinPair(Chunk& left, int64_t step, bool keeps_last) {
+  const Chunk& right = (&left)[step];
+  Runs &earlier = *left.runs, &later = *right.runs;
+  if (!keeps_last) earlier.Join(later);
+  for (int64_t bin = 0; keeps_last && bin < later.bins;
+       ++bin) {  // It has no identity, so it counts.
+    if (!right.counts[0][bin] && !right.counts[1][bin]) continue;
+    CopyRow(earlier.Open(bin), later.Open(bin), later.row_bytes);
+    if (left.number) left.counts[0][bin] = 1;
+  }
+  if (2 * step >= left.of) left.runs->StoreResult();
 }
 
 }  // namespace
 
 Job ChunksJob(const ScatterCall& call, Stage others) {
+  const bool keeps_last = KeepsLast(call.args.op);
   const auto chunks = std::make_shared<std::vector<Chunk>>();
-  std::vector<int64_t> counted, firsts;
   for (int64_t range = 0; range < int64_t(call.split.cuts.ranges.size()); ++range) {
     const int64_t shares = call.split.cuts.ranges[range].shares;
-    for (int64_t i = 0; shares > 1 && i < call.split.tiles * shares; ++i) {
-      if (i % shares == 0) firsts.push_back(chunks->size());
-      if (i % shares + 1 < shares && call.loops.ordered) counted.push_back(chunks->size());
+    for (int64_t i = 0; shares > 1 && i < call.split.tiles * shares; ++i)
       chunks->push_back({range, i / shares, i % shares, shares});
-    }
   }
+  // So many tasks for each chunk that `is_wanted`.
+  auto for_chunks = [&](int64_t each, auto is_wanted, auto work) {
+    std::vector<Chunk*> wanted;
+    for (Chunk& chunk : *chunks) {
+      if (is_wanted(chunk)) wanted.push_back(&chunk);
+    }
+    return Tasks(each * wanted.size(),
+                 [=, kept = chunks](int64_t i) { work(*wanted[i / each], i % each); });
+  };
+  auto is_counted = [&](const Chunk& chunk) {
+    return keeps_last ? chunk.number > 0 : call.loops.ordered && chunk.number + 1 < chunk.of;
+  };
   const int64_t all = chunks->size();
-  auto count = [=, &call](int64_t i) {
-    CountHalf(call, (*chunks)[counted[i / kHalves]], i % kHalves);
-  };
-  auto sum = [=, &call](int64_t i) {
-    i < others.tasks ? others.work(i) : SumChunk(call, (*chunks)[i - others.tasks]);
-  };
-  return Tasks(kHalves * counted.size(), count) + Tasks(others.tasks + all, sum) +
-         Tasks(firsts.size(), [=](int64_t i) { JoinChunks(&(*chunks)[firsts[i]]); });
+  Job job = for_chunks(kHalves, is_counted,
+                       [&call](Chunk& chunk, int half) { CountHalf(call, chunk, half); }) +
+            Tasks(all + others.tasks, [=, &call](int64_t i) {
+              i < all ? SumChunk(call, (*chunks)[i]) : others.work(i - all);
+            });
+  for (int64_t step = 1; job.stages.back().tasks > 0; step *= 2) {
+    auto is_left = [=](const Chunk& chunk) {
+      return chunk.number % (2 * step) == 0 && chunk.number + step < chunk.of;
+    };
+    job = std::move(job) +
+          for_chunks(1, is_left, [=](Chunk& left, int) { JoinPair(left, step, keeps_last); });
+  }
+  return job;
 }
 
 }  // namespace jaxext::cpu

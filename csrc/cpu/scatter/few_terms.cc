@@ -47,12 +47,12 @@ void CombineIntoResult(const ScatterArgs& args, int64_t first_row, int64_t end_r
 bool HasFewTerms(const ScatterArgs& args) {
   const Shape& shape = args.shape;
   // Half precision is rounded once, so it cannot be kept in the result between terms.
-  if (IsHalf(args.dtype) && IsOrdered(args) && shape.m > 1) {
+  if (IsHalf(args.dtype) && IsOrdered(args.op, args.dtype) && shape.m > 1) {
     const bool fits = shape.n <= INT32_MAX && shape.m <= UINT16_MAX;
     return args.op == Op::kAdd && fits && Takes("few_halves", PaysToSumFewHalves(args));
   }
   if (!Takes("few_terms", PaysToCombineFew(args))) return false;
-  if (shape.m < kRun || !IsOrdered(args)) return true;
+  if (shape.m < kRun || !IsOrdered(args.op, args.dtype)) return true;
   if (shape.m > shape.n * kRun * 3 / 4) return false;
   for (int64_t row = 0; row < Rows(shape); row += shape.outer) {
     auto for_bins = [&](auto visit) {

@@ -66,8 +66,12 @@ Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
       }
     }
   };
-  const int64_t bins = Rows(args.shape) * n;
-  return Over(batches, threads, begin) + Tasks(batches * pieces, find) +
+  const int64_t bins = Rows(args.shape) * n, tail = kPolicy.overwritten / 2 * n;
+  const bool is_short = batches == 1 && 8 * tail < kPolicy.serial_cost;  // It mostly has every bin.
+  if (is_short) begin(0, 1), lasts->front().ReadMore(args, 0, tail);
+  if (is_short && !lasts->front().missing && bins * bytes < kPolicy.serial_cost)
+    return Over(bins, 1, copy);
+  return Over(is_short ? 0 : batches, threads, begin) + Tasks(batches * pieces, find) +
          Over(bins, EvenTasks(bins * CostOfRow(bytes, m), threads), copy);
 }
 

@@ -57,21 +57,14 @@ void Partition::Sort(int64_t batch, int64_t page) {
   unsorted_[number].size = -1;
 
   std::call_once(has_memory_, [&] {
-    const int64_t bin_bytes = CeilDiv(shape.batch * m_ * 4, kCacheLine) * kCacheLine;
-    loads_ = memory_.Reserve(bin_bytes + (carries ? Rows(shape) : shape.batch) * m_ * load_bytes) +
-             bin_bytes;
-    bins_ = reinterpret_cast<uint32_t*>(memory_.data());
+    memory_.Reserve((carries ? Rows(shape) : shape.batch) * m_ * (4 + load_bytes));
   });
-  uint32_t* const bins = bins_ + batch * m_ + begin;
   Staging staging;
   for (int64_t outer = 0; outer < (carries ? shape.outer : 1); ++outer) {
     const Tile tile = call_.TileAt(batch * call_.split.tiles / shape.batch + outer);
-    char* const loads = Loads(tile) + begin * load_bytes;
+    char* const slots = Slots(tile) + begin * (4 + load_bytes);
     sort_.Count(number, [&](auto count) {
-      for_blocks([&](Terms terms, int64_t first) {
-        // The hardware cannot follow the stores to so many pieces, so their lines are fetched now.
-        PrefetchAll(bins + (first - begin), terms.count * 4);
-        PrefetchAll(loads + (first - begin) * load_bytes, terms.count * load_bytes);
+      for_blocks([=](Terms terms, int64_t) {
         for (int i = 0; i < terms.count; ++i) count(range_of(terms.bins[i]));
         return true;
       });
@@ -89,8 +82,10 @@ void Partition::Sort(int64_t batch, int64_t page) {
             place(range_of(terms.bins[i]), terms.bins[i], terms.rows[i]);
         };
         sort_.Place(number, for_terms, [=](uint64_t slot, uint32_t bin, uint64_t row) {
-          bins[slot] = bin;
-          CopyRow(loads + slot * bytes, rows + row * bytes, bytes);
+          char* const to = slots + slot * (4 + bytes);
+          __builtin_prefetch(to + 2 * kCacheLine, 1);  // The hardware cannot follow so many pieces.
+          std::memcpy(to, &bin, 4);
+          CopyRow(to + 4, rows + row * bytes, bytes);
         });
       });
       return true;

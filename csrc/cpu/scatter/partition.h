@@ -14,7 +14,7 @@ struct ScatterCall;
 
 class Partition {
  public:
-  // Slots of the sorted arrays. In a page that was left as it is, positions to look through.
+  // Some slots of the sorted terms. In a page that was left as it is, positions to look through.
   struct Piece {
     int64_t begin, end;
     bool is_sorted;
@@ -27,10 +27,9 @@ class Partition {
   // The `share`-th of so many even shares of a range's pieces.
   std::vector<Piece> PiecesOf(int64_t batch, int64_t range, int64_t share, int64_t shares) const;
 
-  // The sorted arrays. With each bin goes its position, or if rows are carried, the row itself.
-  const uint32_t* Bins(int64_t batch) const { return bins_ + batch * m_; }
-  char* Loads(const Tile& tile) const {
-    return loads_ + (carries ? tile.row : tile.batch) * m_ * load_bytes;
+  // A slot holds a bin, and then its load: its position, or if rows are carried, the row itself.
+  char* Slots(const Tile& tile) const {
+    return memory_.data() + (carries ? tile.row : tile.batch) * m_ * (4 + load_bytes);
   }
 
   const bool carries;
@@ -43,8 +42,6 @@ class Partition {
   std::vector<Range> unsorted_;  // For each page that is left as it is, the ranges that it reaches.
   std::once_flag has_memory_;
   Scratch memory_;
-  uint32_t* bins_ = nullptr;
-  char* loads_ = nullptr;
 };
 
 }  // namespace jaxext::cpu

@@ -2,7 +2,23 @@
 
 #include <utility>
 
+#include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/base/simd.h"
+
 namespace jaxext::cpu {
+namespace {
+
+void Unload(const char* __restrict slots, int count, int64_t load_bytes, uint32_t first_bin,
+            uint32_t* __restrict bins, char* __restrict loads) {
+  WithKnown<4, 8, 12, 16>(load_bytes, [=](auto bytes) {
+    for (int64_t i = 0; i < count; ++i) {
+      bins[i] = Simd<uint32_t, 1>::Load(slots + i * (4 + bytes)) - first_bin;
+      CopyRow(loads + i * bytes, slots + i * (4 + bytes) + 4, bytes);
+    }
+  });
+}
+
+}  // namespace
 
 void Task::Read(const Tile& tile, const std::function<void(const FoundTerms&)>& visit,
                 int64_t share, int64_t shares) {
@@ -18,32 +34,29 @@ void Task::Read(const Tile& tile, const std::function<void(const FoundTerms&)>& 
 
   const Partition& sorted = *call.partition;
   const auto pieces = sorted.PiecesOf(tile.batch, range_number, share, shares);
-  int held =
-      0;  // Positions are collected from several pieces, so that their rows can be prefetched.
+  // Terms are collected from several pieces, as one may have few.
+  const int64_t most = Min<int64_t>(kTermsAtOnce, 2 * RowsToStage(sorted.load_bytes)),
+                step = 4 + sorted.load_bytes;
+  char* const loads = sorted.carries ? carried_.Reserve(most * sorted.load_bytes)
+                                     : reinterpret_cast<char*>(buffer.rows);
+  int held = 0;
   auto flush = [&] {
-    if (held) visit({{buffer.bins, buffer.rows, std::exchange(held, 0)}});
+    if (held)
+      visit({{buffer.bins, sorted.carries ? EveryRow() : buffer.rows, std::exchange(held, 0)},
+             0,
+             sorted.carries ? loads : nullptr});
   };
   for (size_t i = 0; i < pieces.size(); ++i) {
     auto [begin, end, is_sorted] = pieces[i];
-    if (!is_sorted) {
-      flush(), scan(begin, end);
-      continue;
-    }
-    const uint32_t* const bins = sorted.Bins(tile.batch);
-    char* const loads = sorted.Loads(tile);
-    const Partition::Piece& next = pieces[Min(i + 2, pieces.size() - 1)];
-    const int64_t wanted = Min<int64_t>(next.end - next.begin, kTermsAtOnce / 4);
-    PrefetchAll(bins + next.begin, wanted * 4);
-    PrefetchAll(loads + next.begin * sorted.load_bytes, wanted * sorted.load_bytes);
-    if (KeepsLast(call.args.op) && range.size == 1) begin = Max(begin, end - 1);
-    for (int count; (count = Min<int64_t>(end - begin, kTermsAtOnce - held)); begin += count) {
-      for (int k = 0; k < count; ++k) buffer.bins[held + k] = bins[begin + k] - range.first;
-      if (sorted.carries) {
-        visit({{buffer.bins, EveryRow(), count}, 0, loads + begin * sorted.load_bytes});
-      } else {
-        std::memcpy(buffer.rows + held, loads + begin * 4, count * 4);
-        if ((held += count) == kTermsAtOnce) flush();
-      }
+    if (!is_sorted) flush(), scan(std::exchange(begin, end), end);
+    const Partition::Piece& next = pieces[Min(i + 1, pieces.size() - 1)];
+    if (next.is_sorted)
+      PrefetchAll(sorted.Slots(tile) + next.begin * step,
+                  Min((next.end - next.begin) * step, kStreamAheadBytes));
+    for (int count; (count = Min(end - begin, most - held)); begin += count) {
+      Dispatch<&Unload>()(sorted.Slots(tile) + begin * step, count, sorted.load_bytes, range.first,
+                          buffer.bins + held, loads + held * sorted.load_bytes);
+      if ((held += count) == most) flush();
     }
   }
   flush();

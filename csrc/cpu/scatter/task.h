@@ -51,6 +51,8 @@ struct Task {
  private:
   void Read(const Tile& tile, const std::function<void(const FoundTerms&)>& visit, int64_t share,
             int64_t shares);
+
+  Scratch carried_;
 };
 
 // The paths that take all of a range's terms in one task.

@@ -42,16 +42,28 @@ class SharePrefetcher {
   int64_t next_ = 0, at_ = 0, end_ = 0, owed_ = kPolicy.rows_ahead;
 };
 
+// A way to combine a line is a function of (held, terms, the terms' bytes). This one is inlined.
+template <class Real>
+struct AddReals {
+  void operator()(char* held, const char* terms, int64_t bytes) const {
+    ForVectors<Sum<Real>, 0, kCacheLine>(bytes, [&](int64_t at, auto sums) {
+      sums.Load(held + at), sums.Add(terms + at), sums.Store(held + at);
+    });
+  }
+};
+
+// The other operations share the loops over windows, which saves compiling.
+using AnyLine = std::function<void(char*, const char*, int64_t)>;
+
 // Sums and products stay in their wide type until the slab is finished. All else is kept as it is
 // stored.
 template <class Combiner>
-using Held =
-    std::conditional_t<Combiner::kOrdered, typename Combiner::Acc, typename Combiner::Value>;
-
-template <class Combiner>
-void Combine(Combiner combiner, Held<Combiner>* __restrict held,
-             const typename Combiner::Value* __restrict terms, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
+void CombineLine(Combiner combiner, char* to, const char* from, int64_t bytes) {
+  using Value = typename Combiner::Value;
+  auto* __restrict held =
+      reinterpret_cast<std::conditional_t<Combiner::kOrdered, typename Combiner::Acc, Value>*>(to);
+  const auto* __restrict terms = reinterpret_cast<const Value*>(from);
+  for (uint64_t i = 0; i < bytes / sizeof(Value); ++i) {
     if constexpr (Combiner::kOrdered) {
       held[i] = Combiner::Combine(held[i], combiner.Widen(terms[i]));
     } else {
@@ -61,31 +73,16 @@ void Combine(Combiner combiner, Held<Combiner>* __restrict held,
   }
 }
 
-template <class Combiner, class Value = typename Combiner::Value>
-void AddLine(Combiner combiner, Held<Combiner>* held, const Value* terms, int64_t values) {
-  if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
-    ForPieces<kCacheLine / sizeof(Value)>(values, [&](int64_t i, auto count) {
-      Accumulators<Combiner, count> sums;
-      sums.Load(reinterpret_cast<const char*>(held + i));
-      sums.Add(reinterpret_cast<const char*>(terms + i));
-      sums.Store(reinterpret_cast<char*>(held + i));
-    });
-  } else {
-    Combine(combiner, held, terms, values);
-  }
-}
-
 // For a window that crosses an edge.
-template <class Combiner, class Value = typename Combiner::Value>
-[[gnu::noinline]] void AddAtEdge(Combiner combiner, const Slab& slab, int64_t own) {
+template <class Line>
+[[gnu::noinline]] void AddAtEdge(const Line& add_line, const Slab& slab, int64_t own) {
   const BoxAxis& last = slab.box.last();
   const Corner corner(slab.geometry, slab.first_point + own);
-  const Value* const patch =
-      reinterpret_cast<const Value*>(slab.values) + own * slab.geometry.block * slab.reals;
+  const char* const patch = slab.values + own * slab.geometry.block * slab.cell_bytes;
   ForLines(slab.box, corner, [&](const int64_t*, int64_t line, int64_t row) {
     auto add = [&](int64_t offset, int64_t place, int64_t length) {
-      Combine(combiner, reinterpret_cast<Held<Combiner>*>(slab.sums.Open(row + place)),
-              patch + (line * last.size + offset) * slab.reals, length * slab.reals);
+      add_line(slab.sums.Open(row + place), patch + (line * last.size + offset) * slab.cell_bytes,
+               length * slab.cell_bytes);
       slab.sums.Count(row + place, length);
     };
     last.ForSpans(corner.at[Geometry::kLast], add);
@@ -93,25 +90,25 @@ template <class Combiner, class Value = typename Combiner::Value>
 }
 
 // For windows that are one line. Those are often so short that all else would take longer.
-template <int kRank, class Combiner>
-void AddLines(Combiner combiner, const Slab& slab) {
-  using Value = typename Combiner::Value;
+template <int kRank, class Line>
+void AddLines(const Line& add_line, const Slab& slab) {
   const BoxAxis down = slab.box.all_axes[slab.box.first], across = slab.box.last();
-  const int64_t reals = slab.reals, line_values = across.size * reals;
-  const int64_t ahead_bytes = Min<int64_t>(line_values * sizeof(Value), kPolicy.small_patch);
+  const int64_t cell_bytes = slab.cell_bytes, line_bytes = across.size * cell_bytes;
+  const int64_t ahead_bytes = Min<int64_t>(line_bytes, kPolicy.small_patch);
   const SlabPoints points = slab.points;
   const int32_t* const starts = slab.geometry.StartOf(slab.first_point, slab.box.first);
-  const Value* const values = reinterpret_cast<const Value*>(slab.values);
-  Held<Combiner>* const cells = reinterpret_cast<Held<Combiner>*>(slab.sums.Open(0));
+  const char* const values = slab.values;
+  char* const cells = slab.sums.Open(0);
+  const int64_t held_bytes = slab.sums.Open(1) - cells;
   for (int64_t k = 0; k < points.count; ++k) {
     if (points.list) {
       const int64_t later = points[k + kPointsAhead];
       __builtin_prefetch(starts + later * kRank);
-      PrefetchNear(reinterpret_cast<const char*>(values + later * line_values), ahead_bytes);
+      PrefetchNear(values + later * line_bytes, ahead_bytes);
     }
     const int64_t own = points[k], y = starts[own * kRank], x = starts[own * kRank + kRank - 1];
     if (kRank == 2 ? !across.Holds(x) || !down.Holds(y) : !across.Fits(x)) {
-      AddAtEdge(combiner, slab, own);
+      AddAtEdge(add_line, slab, own);
       continue;
     }
     // In one dimension, it may reach into other slabs.
@@ -119,24 +116,23 @@ void AddLines(Combiner combiner, const Slab& slab) {
     const int64_t length = Min<int64_t>(x + across.size, across.high()) - begin;
     if (length <= 0) continue;
     const int64_t cell = begin - across.low + (kRank == 2 ? (y - down.low) * down.stride : 0);
-    const Value* const terms = values + own * line_values + (begin - x) * reals;
-    AddLine(combiner, cells + cell * reals, terms, length * reals);
+    const char* const terms = values + own * line_bytes + (begin - x) * cell_bytes;
+    add_line(cells + cell * held_bytes, terms, length * cell_bytes);
     slab.sums.Count(cell, length);
   }
 }
 
-template <class Combiner>
-void AddAll(Combiner combiner, const Slab& slab) {
-  using Value = typename Combiner::Value;
+template <class Line>
+void AddAll(const Line& add_line, const Slab& slab) {
   const Box box = slab.box;
   Tally(slab.points.count);
   const int rank = kMaxWindowRank - box.first;
-  if (rank == 1) return AddLines<1>(combiner, slab);
-  if (rank == 2 && slab.geometry.block == box.last().size) return AddLines<2>(combiner, slab);
+  if (rank == 1) return AddLines<1>(add_line, slab);
+  if (rank == 2 && slab.geometry.block == box.last().size) return AddLines<2>(add_line, slab);
   const BoxAxis* const all_axes = box.all_axes + box.first;
-  const int64_t reals = slab.reals, length = box.last().size, line_values = length * reals;
-  const int64_t patch_values = slab.geometry.block * reals,
-                patch_bytes = patch_values * sizeof(Value);
+  const int64_t cell_bytes = slab.cell_bytes, length = box.last().size,
+                line_bytes = length * cell_bytes;
+  const int64_t patch_bytes = slab.geometry.block * cell_bytes;
   // Where each line of a window lies, from its corner.
   std::vector<int64_t> lines(slab.geometry.block / length);
   for (size_t line = 0; line < lines.size(); ++line) {
@@ -147,8 +143,9 @@ void AddAll(Combiner combiner, const Slab& slab) {
   const int64_t all_lines = lines.size(), lines_in_row = all_lines / all_axes[0].size;
   const SlabPoints points = slab.points;
   const int32_t* const starts = slab.geometry.StartOf(slab.first_point, box.first);
-  const Value* const values = reinterpret_cast<const Value*>(slab.values);
-  Held<Combiner>* const cells = reinterpret_cast<Held<Combiner>*>(slab.sums.Open(0));
+  const char* const values = slab.values;
+  char* const cells = slab.sums.Open(0);
+  const int64_t held_bytes = slab.sums.Open(1) - cells;
   const bool is_large = patch_bytes > kPolicy.small_patch;
   SharePrefetcher prefetcher(slab, patch_bytes);
   for (int64_t k = 0; k < points.count; ++k) {
@@ -163,7 +160,7 @@ void AddAll(Combiner combiner, const Slab& slab) {
     bool is_plain = all_axes[0].Fits(start[0]);
     for (int a = 1; a < rank; ++a) is_plain &= all_axes[a].Holds(start[a]);
     if (!is_plain) {
-      AddAtEdge(combiner, slab, own);
+      AddAtEdge(add_line, slab, own);
       continue;
     }
     int64_t corner = 0;
@@ -172,10 +169,10 @@ void AddAll(Combiner combiner, const Slab& slab) {
     const int64_t below = Max<int64_t>(start[0] + all_axes[0].size - all_axes[0].high(), 0);
     for (int64_t line = above * lines_in_row, end = all_lines - below * lines_in_row; line < end;
          ++line) {
-      if (is_large) prefetcher.Advance(k, line_values * sizeof(Value));
+      if (is_large) prefetcher.Advance(k, line_bytes);
       const int64_t cell = corner + lines[line];
-      const Value* const terms = values + own * patch_values + line * line_values;
-      AddLine(combiner, cells + cell * reals, terms, line_values);
+      const char* const terms = values + own * patch_bytes + line * line_bytes;
+      add_line(cells + cell * held_bytes, terms, line_bytes);
       slab.sums.Count(cell, length);
     }
   }
@@ -183,15 +180,20 @@ void AddAll(Combiner combiner, const Slab& slab) {
 
 }  // namespace
 
-PatchLoop ChoosePatchLoop(Op op, DType dtype) {
-  auto loop_of = [](auto combiner) -> PatchLoop {
-    using Combiner = decltype(combiner);
-    return {[combiner](const Slab& slab) { Dispatch<&AddAll<Combiner>>()(combiner, slab); },
-            sizeof(typename Combiner::Value), Combiner::kOrdered};
+void AddPatches(const AddWindowsArgs& args, const Slab& slab) {
+  if (args.op == Op::kAdd && args.dtype >= DType::kFloat32) {
+    return ComponentBytes(args.dtype) == 4 ? Dispatch<&AddAll<AddReals<float>>>()({}, slab)
+                                           : Dispatch<&AddAll<AddReals<double>>>()({}, slab);
+  }
+  auto line_of = [](auto combiner) -> AnyLine {
+    return
+        [combiner, loop = Dispatch<&CombineLine<decltype(combiner)>>()](
+            char* held, const char* terms, int64_t bytes) { loop(combiner, held, terms, bytes); };
   };
-  if (!KeepsLast(op)) return WithCombiner(op, dtype, loop_of);
-  return WithUnsigned(ElementBytes(dtype),
-                      [&](auto zero) { return loop_of(Last<decltype(zero)>{}); });
+  auto line_of_last = [&](auto zero) { return line_of(Last<decltype(zero)>{}); };
+  AddAll(KeepsLast(args.op) ? WithUnsigned(ElementBytes(args.dtype), line_of_last)
+                            : WithCombiner(args.op, args.dtype, line_of),
+         slab);
 }
 
 }  // namespace jaxext::cpu

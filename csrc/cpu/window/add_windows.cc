@@ -53,10 +53,10 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
               int64_t end) {
   const Windows& windows = args.windows;
   const Geometry geometry(windows);
-  const PatchLoop loop = ChoosePatchLoop(args.op, args.dtype);
+  const bool is_ordered = IsOrdered(args.op, args.dtype);
   const int64_t cell_bytes = windows.channels * ElementBytes(args.dtype);
   const int64_t value_bytes = ValueBytes(windows, args.dtype) / windows.batch / windows.outer;
-  const bool widens = loop.ordered && IsHalf(args.dtype);
+  const bool widens = is_ordered && IsHalf(args.dtype);
   const int64_t slabs = sorted.slabs().size();
   Scratch wide, list, scratch;
   for (int64_t number = begin; number < end; ++number) {
@@ -89,18 +89,18 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
       });
     };
     if (is_apart) move(false);
-    const bool may_fill =
-        loop.ordered && MayFillCell(geometry, box, points, batch * windows.points);
+    const bool may_fill = is_ordered && MayFillCell(geometry, box, points, batch * windows.points);
     CellSums sums(args.op, args.dtype, open, apart.cells(), cell_bytes << widens, may_fill);
     const Slab slab{geometry,
                     apart,
                     points,
                     batch * windows.points,
                     static_cast<const char*>(args.values) + row * value_bytes,
-                    cell_bytes / loop.value_bytes,
+                    cell_bytes,
+                    cell_bytes / ComponentBytes(args.dtype),
                     sums,
                     scratch};
-    windows.weighted ? Spread(args, slab) : loop.add(slab);
+    windows.weighted ? Spread(args, slab) : AddPatches(args, slab);
     sums.Finish();
     if (is_apart) move(true);
   }

@@ -48,24 +48,26 @@ void ContractStrip(const Pass<T>& pass, int64_t first, const Shape shape) {
   if constexpr (kAxes == 1) {
     if (!windows.offsets) return contract([=](int64_t p) { return p * pitch; }, std::false_type{});
   }
-  windows.ahead ? contract(listed, std::true_type{}) : contract(listed, std::false_type{});
+  if constexpr (kSide) {  // Only the shortest loops would notice the test.
+    if (!windows.ahead) return contract(listed, std::false_type{});
+  }
+  contract(listed, windows.ahead > 0);
 }
 
 template <class T, int kVectorBytes>
 void RunPass(const Pass<T>& pass) {
   constexpr int kLanes = kVectorBytes / sizeof(T);
   const Taps<T>* const taps = pass.windows.taps;
-  // Loops of two steps would cost more than their work.
+  // Loops of two steps over a short line would cost more than their work.
   const bool is_linear = taps[0].size == 2 && taps[pass.axes - 1].size == 2;
   ForStrips<kLanes>(pass.length, [&](int64_t first, int64_t length) {
     WithLineShape<T, kLanes>(length, [&](auto shape) {
-      if (pass.axes == 1) {
-        is_linear ? ContractStrip<1, 2>(pass, first, shape)
-                  : ContractStrip<1, 0>(pass, first, shape);
-      } else {
-        is_linear ? ContractStrip<2, 2>(pass, first, shape)
-                  : ContractStrip<2, 0>(pass, first, shape);
-      }
+      constexpr int kTwo = sizeof(typename decltype(shape)::Line) <= 2 * kVectorBytes ? 2 : 0;
+      if (kTwo && is_linear)
+        return pass.axes == 1 ? ContractStrip<1, kTwo>(pass, first, shape)
+                              : ContractStrip<2, kTwo>(pass, first, shape);
+      pass.axes == 1 ? ContractStrip<1, 0>(pass, first, shape)
+                     : ContractStrip<2, 0>(pass, first, shape);
     });
   });
 }

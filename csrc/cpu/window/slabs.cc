@@ -38,7 +38,7 @@ PointsBySlab::PointsBySlab(const Windows& windows, const SlabSplit& split)
   if (split.pages == 0 || slabs().size() == 1) return;
   lists_.resize(windows.batch * split.pages);
   cuts_.Tabulate();
-  sort_.Reset(pages(), 1, slabs().size());
+  sort_.Reset(pages(), 1, slabs().size() + 1);
 }
 
 // Calls visit(starts, their number, the first point) for a block of points at a time.
@@ -59,8 +59,11 @@ void PointsBySlab::Sort(int64_t page) {
                     slab_of = cuts_.Finder()](auto visit) {
     auto of_block = [=](const int32_t* starts, int count, int64_t first) {
       for (int i = 0; i < count; ++i) {
-        auto [slab, left] = axis.Tiles(starts[i], all, slab_of);
-        for (; left > 0; --left, slab = slab + 1 < all ? slab + 1 : 0) visit(slab, first + i);
+        TileSpan span = axis.Tiles(starts[i], all, slab_of);
+        // Whether it has a second cannot be foreseen, so it lists one anyway, under a spare key.
+        for (int k = 0; k < Max(span.count, 2);
+             ++k, span.first = span.first + 1 < all ? span.first + 1 : 0)
+          visit(k < span.count ? span.first : all, first + i);
       }
     };
     ForStarts(page / in_batch, EvenCut(points, in_batch, own), EvenCut(points, in_batch, own + 1),

@@ -20,9 +20,9 @@ struct Slab {
   const Geometry& geometry;
   Box box;
   SlabPoints points;
-  int64_t first_point;  // Of the batch.
-  const char* values;   // Of the row of outer.
-  int64_t reals;        // Or other values that are combined, in a cell.
+  int64_t first_point;        // Of the batch.
+  const char* values;         // Of the row of outer.
+  int64_t cell_bytes, reals;  // In a cell of the values.
   CellSums& sums;
   Scratch& scratch;
 };
@@ -53,13 +53,7 @@ class PointsBySlab {
   std::vector<Scratch> lists_;  // For each page.
 };
 
-struct PatchLoop {
-  std::function<void(const Slab&)> add;
-  int64_t value_bytes;
-  bool ordered;
-};
-PatchLoop ChoosePatchLoop(Op op, DType dtype);
-
+void AddPatches(const AddWindowsArgs& args, const Slab& slab);
 void Spread(const AddWindowsArgs& args, const Slab& slab);
 
 // The two ways in which that adds a block of `count` points, each with a row of `values`.
