@@ -35,6 +35,7 @@ def commands(folder: Path, is_tiny: bool) -> dict[str, list[str | Path]]:
         **script("operators"),
         **script("whole_programs"),
         **script("random_programs", f"--draws={10 if is_tiny else 1500}", "--seed=400000"),
+        **script("rules"),
         **script("libraries"),
         **script("netket_models"),
         "bench": ["-P", "-m", "jaxext", "bench", *bench],

@@ -23,7 +23,9 @@ class _OutOfBoundsAt(OOBError):
         )
 
 
-def set_rule(primitive: Primitive, out_of_bounds: Callable[..., Sequence[Any]], computes: bool) -> None:
+def set_rule(
+    primitive: Primitive, out_of_bounds: Callable[..., Sequence[Any]], computes: bool
+) -> None:
     """`out_of_bounds` takes the primitive's arguments. If it `computes`, a NaN is reported too."""
 
     def rule(*arguments: Any, **params: Any) -> tuple[Any, Any]:

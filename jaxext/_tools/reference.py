@@ -160,9 +160,7 @@ def bilinear_forms(
         for half in (16, 8, 4, 2, 1):
             sums = sums[:half] + sums[half:]
     blocks = sums.reshape(count, -1).T
-    return scatter_rows(
-        "add", np.zeros((1, count), a.dtype), np.zeros(len(blocks), int), blocks
-    )[0]
+    return scatter_rows("add", np.zeros((1, count), a.dtype), np.zeros(len(blocks), int), blocks)[0]
 
 
 def canonical_bits(x: np.ndarray) -> bytes:

@@ -49,8 +49,8 @@ double SecondsOf(Work work) {
   return CpuSeconds() - start;
 }
 
-// Making a job is a stage of one task.
-void Run(const std::function<cpu::Job()>& make, Times& times) {
+// Making a job is a stage of one task. Freeing it is work, but the result does not wait for that.
+void Run(const std::function<cpu::Job()>& make, Times& times, double& freeing) {
   cpu::Job job;
   times.push_back({SecondsOf([&] { job = make(); })});
   for (const cpu::Stage& stage : job.stages) {
@@ -58,8 +58,8 @@ void Run(const std::function<cpu::Job()>& make, Times& times) {
     for (int64_t i = 0; i < stage.tasks; ++i)
       times.back().push_back(SecondsOf([&] { stage.work(i); }));
   }
-  if (job.then) Run(job.then, times);
-  times.back().back() += SecondsOf([&] { job = {}; });
+  if (job.then) Run(job.then, times, freeing);
+  freeing += SecondsOf([&] { job = {}; });
 }
 
 }  // namespace
@@ -72,8 +72,10 @@ Simulated Simulate(const Call& call, int64_t pool, int runs) {
   Times least;
   for (cpu::tally = &found.items; runs > 0; --runs, cpu::tally = nullptr) {
     Times times;
+    double freeing = -clock;
     const int64_t before = most_allocated = allocated.load();
-    Run([&] { return call.start(found.threads = pool); }, times);
+    Run([&] { return call.start(found.threads = pool); }, times, freeing);
+    found.work = least.empty() ? freeing : Min(found.work, freeing);
     found.extra_bytes = most_allocated - before;
     if (least.empty()) least = times;
     for (size_t stage = 0; stage < times.size(); ++stage) {

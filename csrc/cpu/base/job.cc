@@ -63,8 +63,8 @@ class RunningJob {
     mutex_.lock(), mutex_.unlock();  // A thread that has just looked is now asleep.
     stage_ended_.notify_all();
     if (!is_last) return;
-    job_ = {};  // Frees scratch memory now: a worker that starts late keeps `this` alive.
     if (!rest_) done_(failed_ ? kNoMemory : Status{});
+    job_ = {};  // Frees scratch memory now: a worker that starts late keeps `this` alive.
   }
 
   Job job_;

@@ -164,7 +164,7 @@ void CopyRow(char* to, const char* from, std::integral_constant<int, kBytes>) {
 }
 
 inline void FillRow(char* row, int64_t bytes, const void* element, int64_t element_bytes) {
-  CopyRow(row, static_cast<const char*>(element), element_bytes);
+  ForPieces<16, false>(element_bytes, [&](int64_t, auto size) { std::memcpy(row, element, size); });
   for (int64_t filled = element_bytes; filled < bytes; filled *= 2) {
     CopyRow(row + filled, row, filled < bytes - filled ? filled : bytes - filled);
   }

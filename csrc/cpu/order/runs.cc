@@ -42,15 +42,36 @@ void Runs::BeginChunk(const RowLoops& with, int64_t count, int64_t bytes,
   loops->clear(open, bins * bytes);
   Count(bins, 0);
   earlier_ = std::move(earlier);
-  heads_due_.resize(earlier_.size());
+  heads_due_.resize(earlier_.size()), has_many_heads_ = !earlier_.empty();
   for (size_t bin = 0; bin < earlier_.size(); ++bin) {
     heads_due_[bin] = -earlier_[bin] & (kRun - 1);
     if (heads_due_[bin]) counts[bin] += kRun - 1;
   }
 }
 
+// The loops would do this too, but with a branch that cannot be foreseen while heads are many.
+Terms Runs::TakeHeads(Terms terms, const char* rows, int64_t rows_stride, TermsBuffer& rest) {
+  uint32_t found[kTermsAtOnce];
+  uint8_t* const due = heads_due_.data();
+  int heads = 0;
+  for (int i = 0; i < terms.count; ++i) {
+    const uint32_t bin = terms.bins[i], left = due[bin];
+    found[heads] = i, rest.bins[i - heads] = bin, rest.rows[i - heads] = terms.rows[i];
+    heads += left > 0, due[bin] = left - (left > 0);
+    if (left == 1) counts[bin] = kNoTerms;
+  }
+  WithKnownWidth(row_bytes, [&](auto bytes) {
+    for (const uint32_t i : Span<uint32_t>{found, heads})
+      CopyRow(heads_.Next(terms.bins[i], bytes), rows + terms.rows[i] * rows_stride, bytes);
+  });
+  has_many_heads_ = 16 * heads > terms.count;
+  return {rest.bins, rest.rows, terms.count - heads, terms.upcoming};
+}
+
 void Runs::Add(Terms terms, const char* rows, int64_t rows_stride) {
   Tally(terms.count);
+  TermsBuffer rest;
+  if (has_many_heads_ && (terms = TakeHeads(terms, rows, rows_stride, rest)).count == 0) return;
   const int seen = Min<int>(terms.count, kPolicy.surveyed);
   const bool has_segments =
       Takes("segments", (CountJumps(terms.bins, seen) + 1) * kPolicy.segment <= seen);

@@ -107,6 +107,7 @@ struct Runs {
   }
 
  private:
+  Terms TakeHeads(Terms terms, const char* rows, int64_t rows_stride, TermsBuffer& rest);
   void Add(const TermList& terms);
   void AddOpenRuns(const Runs& other);
   Runs& Upper();
@@ -114,6 +115,7 @@ struct Runs {
   std::vector<int64_t> earlier_;
   std::vector<uint8_t> heads_due_;
   TermList heads_;
+  bool has_many_heads_ = false;
   std::unique_ptr<Runs> upper_;
   LocalScratch open_memory_, count_memory_;
 };

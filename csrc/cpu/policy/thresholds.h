@@ -35,7 +35,7 @@ inline constexpr struct {
   int64_t widest_tile = 16 << 10;    // A wider row's open runs would not stay in the cache.
   int64_t narrowest_tile = 1 << 10;  // Narrower ones are not read at the speed of a stream.
 
-  int64_t scans = 3;         // Threads that each read every index sooner than they would sort them,
+  int64_t scans = 4;         // Threads that each read every index sooner than they would sort them,
   int64_t scan_cost = 24;    // or more for wide rows, as each pays this for an index.
   int64_t page = 256 << 10;  // Of terms that are sorted together, within a core's cache.
   int64_t ordered_join = 128;      // A chunk needs so many terms for each bin to repay its joining,

@@ -34,7 +34,7 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   // Small weighted windows gain less from slabs that fit the cache than the sort would cost them.
   const bool misses_much = IsBeyondCache(grid_bytes / rows / shares) && is_dense &&
                            (!windows.weighted || window_bytes > 2048);
-  if (!Takes("sorted_slabs", shares > kPolicy.scans + 1 || misses_much || IsHalf(args.dtype)))
+  if (!Takes("sorted_slabs", shares > kPolicy.scans || misses_much || IsHalf(args.dtype)))
     return {shares, 1, n, 0};
   // Each slab reads its points from all over their arrays, which for small windows costs more than
   // the grid's misses.
@@ -43,7 +43,7 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   // Each slab that a window reaches into pays for the point again, so only long ones are cut up.
   const int64_t size = windows.size[0];
   int64_t least = size / 8;
-  if (threads <= kPolicy.scans + 1)
+  if (threads <= kPolicy.scans)
     least = Max(least, 2 * size / CeilDiv(window_bytes + 1, kPolicy.window_share));
   if (windows.rank == 1) least = Max(least, Min(16 * size, CeilDiv(n * rows, threads)));
   const int64_t slabs = threads == 1 ? 1 : CeilDiv(2 * threads, rows);

@@ -51,7 +51,7 @@ void Partition::Sort(int64_t batch, int64_t page) {
   const bool has_few_ranges = for_blocks([&](Terms terms, int64_t) {
     Dispatch<&Enclose>()(least, most, terms.bins, terms.count);
     unsorted_[number] = {range_of(least), range_of(most) + 1 - range_of(least)};
-    return unsorted_[number].size <= kPolicy.scans;
+    return unsorted_[number].size < kPolicy.scans;
   });
   if (has_few_ranges) return;
   unsorted_[number].size = -1;

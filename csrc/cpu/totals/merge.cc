@@ -51,7 +51,7 @@ Job JobOf(const MergeArgs& args, int64_t threads) {
   };
   auto merge = [=]() -> Job {
     const bool can_move = batch == 1 && args.dtype >= DType::kFloat32;
-    if (can_move && Takes("moved_repeats", threads < kPolicy.scans && !IsBeyondCache(m * 16)) &&
+    if (can_move && Takes("moved_repeats", threads <= 2 && !IsBeyondCache(m * 16)) &&
         MergeByMoving(args, bins))
       return {};
     ScatterArgs by_first = args;

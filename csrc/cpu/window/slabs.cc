@@ -59,11 +59,16 @@ void PointsBySlab::Sort(int64_t page) {
                     slab_of = cuts_.Finder()](auto visit) {
     auto of_block = [=](const int32_t* starts, int count, int64_t first) {
       for (int i = 0; i < count; ++i) {
-        TileSpan span = axis.Tiles(starts[i], all, slab_of);
-        // Whether it has a second cannot be foreseen, so it lists one anyway, under a spare key.
-        for (int k = 0; k < Max(span.count, 2);
-             ++k, span.first = span.first + 1 < all ? span.first + 1 : 0)
-          visit(k < span.count ? span.first : all, first + i);
+        if (axis.size > 0 && axis.Holds(starts[i])) {
+          const int32_t low = slab_of(starts[i] - axis.low),
+                        high = slab_of(starts[i] - axis.low + axis.size - 1);
+          // Whether it has a second cannot be foreseen, so it lists one anyway, under a spare key.
+          visit(low, first + i), visit(high + (all - high) * (high == low), first + i);
+          for (int32_t slab = low + 1; slab < high; ++slab) visit(slab, first + i);
+          continue;
+        }
+        auto [slab, left] = axis.Tiles(starts[i], all, slab_of);
+        for (; left > 0; --left, slab = slab + 1 < all ? slab + 1 : 0) visit(slab, first + i);
       }
     };
     ForStarts(page / in_batch, EvenCut(points, in_batch, own), EvenCut(points, in_batch, own + 1),
