@@ -6,28 +6,28 @@
 namespace jaxext {
 
 template <class Binding, class Buffer>
-auto BindParameter(Binding binding, ffi::Result<Buffer>*) {
+auto BindOne(Binding&& binding, ffi::Result<Buffer>*) {
   return std::move(binding).template Ret<Buffer>();
 }
-
-template <class Binding, class Parameter>
-auto BindParameter(Binding binding, Parameter*) {
-  if constexpr (std::is_same_v<Parameter, Attributes>) {
-    return std::move(binding).template Attrs<Attributes>();
-  } else if constexpr (std::is_same_v<Parameter, ffi::RemainingArgs>) {
-    return std::move(binding).RemainingArgs();
-  } else {
-    return std::move(binding).template Arg<Parameter>();
-  }
+template <class Binding, class Buffer>
+auto BindOne(Binding&& binding, Buffer*) {
+  return std::move(binding).template Arg<Buffer>();
+}
+template <class Binding>
+auto BindOne(Binding&& binding, ffi::RemainingArgs*) {
+  return std::move(binding).RemainingArgs();
+}
+template <class Binding>
+auto BindOne(Binding&& binding, Attributes*) {
+  return std::move(binding).template Attrs<Attributes>();
 }
 
 template <class Parameter, class... Others, class Binding>
-auto BindParameters(Binding binding) {
-  auto more = BindParameter(std::move(binding), static_cast<Parameter*>(nullptr));
+auto BindParameters(Binding&& binding) {
   if constexpr (sizeof...(Others) == 0) {
-    return more;
+    return BindOne(std::move(binding), static_cast<Parameter*>(nullptr));
   } else {
-    return BindParameters<Others...>(std::move(more));
+    return BindParameters<Others...>(BindParameters<Parameter>(std::move(binding)));
   }
 }
 

@@ -226,6 +226,7 @@ class SparseMatrix(Operator):
         """
         return split_rows(self._entries[:3], self._positions, self.shape, sharding)
 
+    __array__ = refusal("dense form until you ask", "Use .todense() or .to_scipy()")
     __pow__ = refusal(
         "**",
         "Write a @ a for the matrix's square. For each element's power, write "

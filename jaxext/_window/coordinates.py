@@ -159,6 +159,7 @@ def _map_coordinates(
             found = found.squeeze(range(coordinates.ndim - 1, coordinates.ndim - 1 + rank))
         else:
             fill = fill if EdgeMode.DROP in edges.modes else b""
+            coordinates = points.held(is_outside, coordinates)
             found = _read_spline(x, coordinates, order, edges.modes, fill, prefilters)
     return found if is_outside is None else points.unless(is_outside, cval, found)
 
@@ -238,5 +239,5 @@ def _deposit(
             patches = lax.expand_dims(values, range(len(shape), len(shape) + rank))
             windows = _nearest_cells(coordinates, edges.modes, grid)
             return primitives.add_patches(Op.ADD, grid, patches, windows)
-        windows = Windows(None, Framing(edges.modes))
+        windows, coordinates = Windows(None, Framing(edges.modes)), points.held(is_outside, coordinates)
         return splines.deposit(grid, values, coordinates, windows, Spline.of(order, (0,) * rank))

@@ -101,3 +101,10 @@ def unless(is_outside: jax.Array, other: np.ndarray, values: jax.Array) -> jax.A
     """The points' values, but `other` for those that are outside."""
     mask = lax.expand_dims(is_outside, range(is_outside.ndim, values.ndim))
     return jnp.where(mask, other, values)
+
+
+def held(is_outside: jax.Array | None, coordinates: jax.Array) -> jax.Array:
+    """Points that are outside get no gradient, even from a grid that is not finite."""
+    if is_outside is None:
+        return coordinates
+    return jnp.where(is_outside, lax.stop_gradient(coordinates), coordinates)

@@ -59,9 +59,11 @@ void Check(const Case& c, std::initializer_list<int64_t> thread_counts, size_t s
 
 // A task's load is its share of the updates. A hot bin with under two shares stays one task, and
 // the shares are estimated from a sample.
-void CheckBalance(const Case& c, int64_t threads) {
+void CheckBalance(const Case& c, int64_t pool) {
   Bytes result;
+  const int64_t threads = cpu::UsefulThreads(cpu::Cost(c.Scatter(result)), pool);
   const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads, 1);
+  if (split.cuts.ranges[0].size == c.shape.n && split.cuts.ranges[0].shares > 1) return;  // Chunks are even.
   std::vector<int64_t> counts(c.shape.n + 1);
   for (int64_t bin : ReferenceBins(c, 0)) ++counts[bin];
   double heaviest = 0;

@@ -10,10 +10,10 @@ int main() {
     if (workload.is_for_a_path) continue;
     Call call;
     workload.fill(call);
-    const int64_t alone = Simulate(call, 1, 1).items;
+    const int64_t alone = Simulate(call, 1, 0).items;
     Expect(alone > 0, workload.name + " counts nothing");
     for (int64_t pool : {4, 16, 128}) {
-      const Simulated run = Simulate(call, pool, 1);
+      const Simulated run = Simulate(call, pool, 0);
       const std::string what = workload.name + " on " + std::to_string(pool) + " threads has ";
       Expect(run.threads > 1, what + "only one at work");
       Expect(run.items <= 3.5 * alone,

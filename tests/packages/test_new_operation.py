@@ -14,7 +14,7 @@ def test_each_switch_that_lacks_the_operation_fails_to_compile(tmp_path):
     types = tmp_path / "csrc/include/jaxext/types.h"
     types.write_text(types.read_text().replace("kAdd = 0,", "kMedian = 9, kAdd = 0,"))
     config = json.loads(run("python", ROOT / "tools/build_config.py", cwd=ROOT, JAXEXT_CUDA="0"))
-    sources = ["csrc/cpu/at_once.cc", "csrc/cpu/scatter/row_loops.cc", "tests/cpp/reference.cc"]
+    sources = ["csrc/cpu/entry_points.cc", "csrc/cpu/order/row_loops.cc", "tests/cpp/reference.cc"]
     command = ["c++", *config["cxx_flags"], "-fsyntax-only", "-I.", "-Icsrc/include", *sources]
     errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     named = set(re.findall(r"([\w.]+):\d+:\d+: error: .*kMedian", errors))

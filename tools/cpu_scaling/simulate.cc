@@ -6,8 +6,10 @@
 #include <atomic>
 #include <ctime>
 #include <numeric>
+#include <utility>
 
 #include "csrc/core/subnormals.h"
+#include "csrc/cpu/policy/paths.h"
 
 namespace {
 
@@ -70,13 +72,20 @@ Simulated Simulate(const Call& call, int64_t pool, int runs) {
   for (int i = 0; i < 20; ++i) clock = Min(clock, SecondsOf([] {}));
   Simulated found{};
   Times least;
-  for (cpu::tally = &found.items; runs > 0; --runs, cpu::tally = nullptr) {
+  double freeing = 0;
+  // One run counts, and keeps no memory, as that of an earlier call would not be seen.
+  const auto chooser = std::exchange(cpu::choose_path, [](const char* path, bool pays) {
+    return pays && std::string_view(path) != "kept_memory";
+  });
+  const int64_t before = most_allocated = allocated.load();
+  cpu::tally = &found.items;
+  Run([&] { return call.start(found.threads = pool); }, least, freeing);
+  cpu::tally = nullptr, cpu::choose_path = chooser, found.extra_bytes = most_allocated - before;
+  for (least.clear(); runs > 0; --runs) {
     Times times;
-    double freeing = -clock;
-    const int64_t before = most_allocated = allocated.load();
+    freeing = -clock;
     Run([&] { return call.start(found.threads = pool); }, times, freeing);
     found.work = least.empty() ? freeing : Min(found.work, freeing);
-    found.extra_bytes = most_allocated - before;
     if (least.empty()) least = times;
     for (size_t stage = 0; stage < times.size(); ++stage) {
       for (size_t i = 0; i < times[stage].size(); ++i)

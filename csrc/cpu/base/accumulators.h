@@ -64,16 +64,24 @@ constexpr bool kHasScalarForm<Combiner, std::void_t<decltype(&Combiner::Combine)
 template <class Combiner, int kCount, class Acc = typename Combiner::Acc,
           bool = std::is_arithmetic_v<Acc> && (kCount > 1 || !kHasScalarForm<Combiner>)>
 struct Accumulators {
-  typedef Acc Vector __attribute__((vector_size(kCount * sizeof(Acc))));
-  Vector values;
+  // The compiler would compare fewer than 16 bytes of reals one by one.
+  static constexpr int kBytes = kCount * sizeof(Acc),
+                       kHeld = kHasScalarForm<Combiner> ? kBytes : Max(kBytes, 16);
+  using Lanes = Simd<Acc, kHeld / sizeof(Acc)>;
+  typename Lanes::Vector values;
 
-  void Load(const char* row) { std::memcpy(&values, row, sizeof(values)); }
-  void Store(char* row) const { std::memcpy(row, &values, sizeof(values)); }
-  void Add(const char* row) {
-    Vector terms;
-    std::memcpy(&terms, row, sizeof(terms));
-    CombineInto(Combiner{}, values, terms);
+  static auto Read(const char* row) {
+    if constexpr (kHeld == kBytes) {
+      return Lanes::Load(row);
+    } else {
+      using Word = std::conditional_t<kBytes == 4, uint32_t, uint64_t>;
+      return decltype(values)(
+          typename Simd<Word, kHeld / kBytes>::Vector{Simd<Word, 1>::Load(row)});
+    }
   }
+  void Load(const char* row) { values = Read(row); }
+  void Store(char* row) const { std::memcpy(row, &values, kBytes); }
+  void Add(const char* row) { CombineInto(Combiner{}, values, Read(row)); }
 };
 
 // A single value: a real, or a complex minimum or maximum, which has no vector form.

@@ -81,7 +81,7 @@ class LocalScratch : public Scratch {
   LocalScratch(const LocalScratch&) = delete;
 
  private:
-  alignas(kCacheLine) char own_[4 << 10];
+  alignas(kCacheLine) char own_[2 << 10];
 };
 
 // GCC takes a function that only prefetches to have no effect, and drops calls to it.

@@ -81,36 +81,12 @@ int64_t AddInFours(Runs& runs, const Terms terms, const char* rows, RowOf row_of
   return end;
 }
 
-// For a minimum or maximum. Once a bin has had many terms, few win, and the others need no store.
-// It gives up and returns false if many do. Taking a term a second time then changes nothing.
-template <class Key>
-bool AddRareWinners(Runs& runs, const Terms terms, const char* rows) {
-  Key* const held = reinterpret_cast<Key*>(runs.open);
-  const Key* const keys = reinterpret_cast<const Key*>(rows);
-  auto add = [&](auto row_of) {
-    int64_t winners = 0;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < terms.count; ++i) {
-      if (__builtin_expect(keys[row_of(i)] <= held[terms.bins[i]], 1)) continue;
-      held[terms.bins[i]] = keys[row_of(i)];
-      if (++winners > 4 + i / 16) return false;  // Its branch costs as much as 16 stores.
-    }
-    return true;
-  };
-  return terms.rows == EveryRow() ? add([](int64_t i) { return i; })
-                                  : add([&](int64_t i) { return terms.rows[i]; });
-}
-
 // A nonzero kBytes is also the stride of both arrays.
 template <class Combiner, int kBytes, int kVector>
 void AddScattered(Runs& runs, const Terms terms, const char* rows, int64_t rows_stride) {
   const int64_t stride = kBytes ? kBytes : runs.stride, bytes = kBytes ? kBytes : runs.row_bytes;
   const uint32_t count_mask = runs.count_mask;
   const int ahead = runs.ahead && !IsAscendingAndClose(terms, stride) ? runs.ahead : 0;
-  using Acc = typename Combiner::Acc;
-  if constexpr (std::is_same_v<Combiner, Extreme<Acc>> && kBytes == sizeof(Acc)) {
-    if (Takes("rare_winners", !ahead) && AddRareWinners<Acc>(runs, terms, rows)) return;
-  }
   int64_t i = 0;
   if constexpr (kBytes > 0) {
     rows_stride = kBytes;

@@ -7,11 +7,10 @@
 namespace jaxext::cpu {
 namespace {
 
-// The baseline has all that a narrow row needs, but for the larger of unsigned lanes.
+// The baseline has all that a narrow row needs.
 template <class Combiner, int kBytes>
 void SetAddLoops(RowLoops& loops) {
-  constexpr bool kIsExtreme = std::is_same_v<Combiner, Extreme<uint32_t>> && kBytes > 4;
-  if constexpr (kBytes % 32 && !kIsExtreme) {
+  if constexpr (kBytes % 32) {
     loops.add = &Versions<&AddScattered<Combiner, kBytes, 16>>::Baseline;
     loops.add_segments = &Versions<&AddSegments<Combiner, kBytes, 16>>::Baseline;
   } else {
@@ -44,8 +43,8 @@ void ChooseAddLoops(RowLoops& loops, int64_t row_bytes) {
     SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32>(loops, row_bytes);
   } else if constexpr (std::is_same_v<Combiner, Sum<double>>) {
     SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7, 8, 16>(loops, row_bytes);
-  } else if constexpr (std::is_same_v<Combiner, Extreme<uint32_t>>) {
-    SetAddLoopsAmong<Combiner, 1, 2, 3, 4, 5, 6, 7>(loops, row_bytes);
+  } else if constexpr (!kHasScalarForm<Combiner> && sizeof(typename Combiner::Acc) == 4) {
+    SetAddLoopsAmong<Combiner, 2, 3, 4, 5, 6, 7>(loops, row_bytes);
   } else if constexpr (!kHasScalarForm<Combiner>) {
     SetAddLoops<Combiner, 0>(loops);
   } else {  // A single value, which for a `set` of complex128 is two.
@@ -96,9 +95,9 @@ RowLoops ChooseRowLoops(Op op, DType dtype, int64_t row_bytes, bool whole_rows) 
   auto loops_of = [&](auto combiner) { return LoopsOf(combiner, whole_rows ? row_bytes : 0); };
   auto extreme = [&](auto winner) {
     constexpr Winner kWinner = decltype(winner)::value;
-    // Converting rows of a cache line or more to keys takes 1.2 to 2.1 times as long.
+    // Converting rows to keys takes up to twice as long, but a single key is compared sooner.
     if (dtype >= DType::kFloat32 && !IsComplex(dtype) &&
-        Takes("real_extremes", row_bytes >= kCacheLine)) {
+        Takes("real_extremes", row_bytes > ElementBytes(dtype))) {
       if (dtype == DType::kFloat32) return loops_of(RealExtreme<float, kWinner>{});
       if (dtype == DType::kFloat64) return loops_of(RealExtreme<double, kWinner>{});
     }

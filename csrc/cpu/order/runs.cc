@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "csrc/cpu/policy/cost.h"
 
@@ -123,7 +122,8 @@ void Runs::Join(Runs& chunk) {
   if (!loops->ordered) return AddOpenRuns(chunk);
   Add(chunk.heads_);
   if (chunk.upper_) Upper().Join(*chunk.upper_);
-  closed.Append(chunk.closed, row_bytes);
+  earlier_.empty() && chunk.closed.size() > bins ? Upper().Add(chunk.closed)
+                                                 : closed.Append(chunk.closed, row_bytes);
   for (int64_t bin = 0; bin < bins; ++bin) {
     if (chunk.heads_due_[bin] || chunk.counts[bin] == kNoTerms) continue;  // It began no open run.
     CopyRow(Open(bin), chunk.Open(bin), row_bytes);
@@ -142,7 +142,8 @@ void Runs::Finish() {
       if (counts[bin] != kSeen) Close(bin), counts[bin] = kSeen;
     }
     for (int64_t i = full_runs; i < closed.size(); ++i) counts[closed.bins()[i]] = kNoTerms;
-    Add(std::exchange(closed, {}));
+    heads_.Clear(), heads_.Append(closed, row_bytes), closed.Clear();  // That list is free by now.
+    Add(heads_);
   }
   if (!upper_) return;
   Upper().AddOpenRuns(*this);

@@ -65,7 +65,7 @@ class TermList {
  private:
   void Grow(int64_t more, int64_t row_bytes);
 
-  Scratch bins_, rows_;
+  LocalScratch bins_, rows_;
   int64_t size_ = 0, capacity_ = 0;
 };
 

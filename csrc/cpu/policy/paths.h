@@ -9,12 +9,12 @@ inline constexpr const char* kPaths[] = {
     "prefetched_rows",  // It prefetches from a table beyond the cache.
     "streamed_rows",    // It writes its result past the cache.
     "few_terms",        // A scatter is a plain loop, as no run can fill.
+    "few_sums",         // The same with a counter for each of a few bins.
     "few_halves",       // The same for half precision, whose sums are kept aside as floats.
     "groups",           // Narrow rows of outer are packed side by side, to fill a vector.
     "unpacked_groups",  // Those of 16 bytes are added where they lie.
     "segments",         // Equal indices in a row are summed in registers.
-    "rare_winners",     // An extreme stores only the terms that win.
-    "real_extremes",    // It compares wide rows as reals, with no conversion to keys.
+    "real_extremes",    // An extreme compares rows as reals, with no conversion to keys.
     "upper_levels",     // Full runs go on to the next level early, which bounds their memory.
     "sparse",           // Nothing is spent on the bins that the terms miss.
     "shared_counters",  // They are then summed in place, and not renumbered.
@@ -23,6 +23,7 @@ inline constexpr const char* kPaths[] = {
     "chunks",           // Threads share the positions, and their sums are joined.
     "partition",        // The terms are first sorted by which thread's bins they go to.
     "carried",          // That sort moves narrow rows themselves, and not their positions.
+    "kept_memory",      // It reuses the memory of the last sort.
     "summed_apart",     // A thread's few bins are kept away from its neighbours' cache lines.
     "every_bin_apart",  // Sums that are added to a total are first made for all bins.
     "bins_aside",       // They are made in place, but for the bins that have several terms.
@@ -34,7 +35,6 @@ inline constexpr const char* kPaths[] = {
     "outer_groups",     // Rows of outer are multiplied side by side.
     "spread_by_cell",   // Small windows are added cell by cell, in vectors across the points.
     "read_by_cell",     // They are read so.
-    "padded_grid",      // A slab is summed in a copy whose lines do not compete in the cache.
     "unwrapped_grid",   // A periodic grid is read from a copy in which no window goes round.
     "uncounted_cells",  // A survey of large windows shows that no cell's run can fill.
     "sorted_slabs",     // The points are first sorted by slab.

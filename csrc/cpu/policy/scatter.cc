@@ -1,5 +1,6 @@
 #include "csrc/cpu/policy/scatter.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "csrc/cpu/base/tile_view.h"
@@ -41,7 +42,8 @@ std::vector<uint64_t> SampleOfWork(const ScatterArgs& args, int64_t index_stride
 void ShareOut(const ScatterArgs& args, int64_t shares, int64_t index_stride, ScatterSplit& split) {
   const int64_t n = args.shape.n, m = args.shape.m, most_chunks = MostChunks(args, m, n);
   const bool is_shared = shares > 1 && m > 0 && n <= kMostRangeBins;
-  if (is_shared && Takes("chunks", most_chunks > 1 && most_chunks * kPolicy.scans > shares)) {
+  const int64_t too_few = std::clamp(shares / kPolicy.scans, kPolicy.scans, kPolicy.enough_chunks);
+  if (is_shared && Takes("chunks", most_chunks > too_few)) {
     split.cuts.ranges = {{0, n, Min(shares, Max<int64_t>(most_chunks, 2))}};
     return;
   }

@@ -1,6 +1,5 @@
 #include "csrc/cpu/policy/windows.h"
 
-#include <algorithm>
 #include <numeric>
 
 namespace jaxext::cpu {
@@ -9,19 +8,6 @@ int64_t PointsForCache(const Windows& windows, DType dtype) {
   const int64_t taps = std::accumulate(windows.size, windows.size + windows.rank, int64_t{0});
   const int64_t line = windows.size[windows.rank - 1] * windows.channels * ElementBytes(dtype);
   return Max<int64_t>(2 * kPolicy.staging / (line + taps * ComponentBytes(dtype) + 1) & ~15, 16);
-}
-
-bool PadSides(const Windows& windows, int64_t cell_bytes, int64_t slab_bytes, int64_t term_bytes,
-              int64_t* sides) {
-  std::copy_n(windows.grid, windows.rank, sides);
-  const bool pays = term_bytes >= kPolicy.uses_to_repay_copy * slab_bytes && windows.rank >= 3;
-  bool is_padded = false;
-  for (int64_t a = windows.rank - 1, stride = cell_bytes; a > 0; stride *= sides[a--]) {
-    if (!Takes("padded_grid", pays && sides[a] >= 32 && sides[a] * stride % 1024 == 0)) continue;
-    sides[a] += a + 1 == windows.rank ? CeilDiv(3 * kCacheLine, cell_bytes) | 1 : 3;
-    is_padded = true;
-  }
-  return is_padded;
 }
 
 SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
@@ -34,7 +20,7 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   // Small weighted windows gain less from slabs that fit the cache than the sort would cost them.
   const bool misses_much = IsBeyondCache(grid_bytes / rows / shares) && is_dense &&
                            (!windows.weighted || window_bytes > 2048);
-  if (!Takes("sorted_slabs", shares > kPolicy.scans || misses_much || IsHalf(args.dtype)))
+  if (!Takes("sorted_slabs", shares > kPolicy.scans + 1 || misses_much || IsHalf(args.dtype)))
     return {shares, 1, n, 0};
   // Each slab reads its points from all over their arrays, which for small windows costs more than
   // the grid's misses.
@@ -43,12 +29,11 @@ SlabSplit SplitSlabs(const AddWindowsArgs& args, int64_t threads) {
   // Each slab that a window reaches into pays for the point again, so only long ones are cut up.
   const int64_t size = windows.size[0];
   int64_t least = size / 8;
-  if (threads <= kPolicy.scans)
+  if (threads <= kPolicy.scans + 1)
     least = Max(least, 2 * size / CeilDiv(window_bytes + 1, kPolicy.window_share));
   if (windows.rank == 1) least = Max(least, Min(16 * size, CeilDiv(n * rows, threads)));
-  const int64_t slabs = threads == 1 ? 1 : CeilDiv(2 * threads, rows);
   const int64_t pages = Max(CeilDiv(threads, windows.batch), windows.points * 4 / kPolicy.page);
-  return {slabs, least, Max(most, least), AtLeastOne(pages, windows.points)};
+  return {CeilDiv(threads, rows), least, Max(most, least), AtLeastOne(pages, windows.points)};
 }
 
 }  // namespace jaxext::cpu

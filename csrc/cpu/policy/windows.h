@@ -25,12 +25,6 @@ inline bool PaysToReadByCell(const Windows& windows, DType dtype) {
          (IsHalf(dtype) || WindowBytes(windows, dtype) <= 4 * ComponentBytes(dtype));
 }
 
-// A window's lines compete for the same places in the cache if they are a multiple of a large power
-// of two apart. So a slab with many terms for each cell is summed in a copy with longer `sides`.
-// Returns whether any is longer.
-bool PadSides(const Windows& windows, int64_t cell_bytes, int64_t slab_bytes, int64_t term_bytes,
-              int64_t* sides);
-
 // Each row of outer is cut along the first axis into about `slabs`, of between `least` and `most`
 // cells. If the points are sorted by slab, that is in so many `pages` for each batch.
 struct SlabSplit {

@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "csrc/cpu/order/dense.h"
-#include "csrc/cpu/order/runs.h"
 #include "csrc/cpu/product/paths.h"
 #include "csrc/cpu/product/row_writer.h"
 #include "csrc/cpu/product/weighted_rows.h"
@@ -18,10 +17,10 @@ namespace {
 
 constexpr int64_t kGroup = kRun * kRun;
 
-// The sums of groups, in order, for rows of one batch that have several.
+// The sums of groups, in order, for the rows that have several.
 struct Groups {
-  int64_t batch;
-  TermList sums;
+  std::vector<int64_t> rows;  // Counted through all batches.
+  std::vector<char> sums;
 };
 
 class RowTask {
@@ -36,7 +35,7 @@ class RowTask {
         writer_(args) {}
 
   // Does the groups whose cost, which is their row plus their first entry, is in [begin, end).
-  void Sum(int64_t batch, const uint32_t* starts, int64_t begin, int64_t end, TermList& groups) {
+  void Sum(int64_t batch, const uint32_t* starts, int64_t begin, int64_t end, Groups& groups) {
     batch_ = batch;
     starts_ = starts;
     const int64_t rows = args_.shape.rows;
@@ -77,7 +76,7 @@ class RowTask {
     writer_.Write(batch_, row, end - row, sums_.data());
   }
 
-  void SumGroups(int64_t row, int64_t begin, int64_t end, TermList& groups) {
+  void SumGroups(int64_t row, int64_t begin, int64_t end, Groups& groups) {
     const int64_t start = Start(row), stop = Max(start, Start(row + 1)), terms = stop - start + 1;
     auto entry = [&](int64_t term) { return Min(start + Max<int64_t>(term - 1, 0), stop); };
     for (int64_t first = 0; first < terms && row + entry(first) < end; first += kGroup) {
@@ -90,8 +89,9 @@ class RowTask {
         SumRuns(starts + run, Min(together, runs - run), sums + run * wide_bytes_);
       }
       SumRows(args_.dtype, sums, runs, wide_bytes_);
-      terms <= kGroup ? writer_.Write(batch_, row, 1, sums)
-                      : CopyRow(groups.Next(row, wide_bytes_), sums, wide_bytes_);
+      if (terms <= kGroup) return writer_.Write(batch_, row, 1, sums);
+      groups.rows.push_back(batch_ * args_.shape.rows + row);
+      groups.sums.insert(groups.sums.end(), sums, sums + wide_bytes_);
     }
   }
 
@@ -106,28 +106,20 @@ class RowTask {
   const uint32_t* starts_ = nullptr;
 };
 
-void JoinGroups(const SparseMatmulArgs& args, const std::vector<std::vector<Groups>>& of_tasks) {
+void JoinGroups(const SparseMatmulArgs& args, const std::vector<Groups>& of_tasks) {
   const int64_t wide = WideBytes(args.dtype, RowBytes(args.shape, args.dtype));
   RowWriter writer(args);
-  std::vector<char> sums;
-  int64_t open_row = -1;  // Counted through all batches.
-  auto close = [&] {
-    if (sums.empty()) return;
-    SumRows(args.dtype, sums.data(), sums.size() / wide, wide);
-    writer.Write(open_row / args.shape.rows, open_row % args.shape.rows, 1, sums.data());
-    sums.clear();
-  };
-  for (const auto& of_task : of_tasks) {
-    for (const auto& [batch, list] : of_task) {
-      for (int64_t i = 0; i < list.size(); ++i) {
-        const int64_t row = batch * args.shape.rows + list.bins()[i];
-        if (row != open_row) close();
-        open_row = row;
-        sums.insert(sums.end(), list.rows() + i * wide, list.rows() + (i + 1) * wide);
-      }
-    }
+  Groups all;
+  for (const auto& [rows, sums] : of_tasks) {
+    all.rows.insert(all.rows.end(), rows.begin(), rows.end());
+    all.sums.insert(all.sums.end(), sums.begin(), sums.end());
   }
-  close();
+  for (size_t first = 0, end = 0; first < all.rows.size(); first = end) {
+    const int64_t row = all.rows[first];
+    while (end < all.rows.size() && all.rows[end] == row) ++end;
+    SumRows(args.dtype, &all.sums[first * wide], end - first, wide);
+    writer.Write(row / args.shape.rows, row % args.shape.rows, 1, &all.sums[first * wide]);
+  }
 }
 
 }  // namespace
@@ -137,15 +129,13 @@ Job SumByRow(const SparseMatmulArgs& args, int64_t threads, const uint32_t* star
   const ProductShape& shape = args.shape;
   const int64_t each = shape.rows + shape.m, all = shape.batch * each;
   const int64_t tasks = EvenTasks(all * Max<int64_t>(RowBytes(shape, args.dtype), 16), threads);
-  const auto groups = std::make_shared<std::vector<std::vector<Groups>>>(tasks);
+  const auto groups = std::make_shared<std::vector<Groups>>(tasks);
   auto sum = [=](int64_t task) {
     const int64_t begin = EvenCut(all, tasks, task), end = EvenCut(all, tasks, task + 1);
     RowTask rows(args, unfit);
     for (int64_t batch = begin / each; batch * each < end && !(unfit && *unfit); ++batch) {
-      TermList sums;
       rows.Sum(batch, starts + batch * (args.shape.rows + 1), begin - batch * each,
-               end - batch * each, sums);
-      if (sums.size()) (*groups)[task].push_back({batch, std::move(sums)});
+               end - batch * each, (*groups)[task]);
     }
   };
   return Tasks(tasks, sum) + Tasks(shape.m >= kGroup, [=](int64_t) { JoinGroups(args, *groups); });

@@ -49,7 +49,8 @@ bool FindPiece(const SparseMatmulArgs& args, int64_t batch, int64_t begin, int64
 
 Job FindStarts(const SparseMatmulArgs& args, int64_t threads, uint32_t* starts,
                std::atomic<bool>* unfit) {
-  const int64_t m = args.shape.m, batches = args.shape.batch, pieces = CeilDiv(threads, batches);
+  const int64_t m = args.shape.m, batches = args.shape.batch,
+                pieces = CeilDiv(threads == 1 ? 1 : 2 * threads, batches);
   // Unless the rows ascend from piece to piece, two tasks could write one start.
   for (int64_t i = 0; pieces > 1 && i < batches * pieces && !*unfit; ++i) {
     auto row_before = [&](int64_t piece) {
@@ -57,7 +58,7 @@ Job FindStarts(const SparseMatmulArgs& args, int64_t threads, uint32_t* starts,
     };
     *unfit = row_before(i % pieces + 1) < row_before(i % pieces);
   }
-  return Over(batches * pieces, EvenTasks(batches * m * 8, threads), [=](int64_t i, int64_t end) {
+  return Over(batches * pieces, 2 * threads, [=](int64_t i, int64_t end) {
     for (; i < end && !*unfit; ++i) {
       if (!FindPiece(args, i / pieces, EvenCut(m, pieces, i % pieces),
                      EvenCut(m, pieces, i % pieces + 1),

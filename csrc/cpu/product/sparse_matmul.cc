@@ -49,8 +49,11 @@ Job JobOf(const SparseMatmulArgs& args, int64_t threads) {
   uint32_t* const starts = found->memory.Reserve<uint32_t>(shape.batch * (shape.rows + 1));
   Job find = FindStarts(args, threads, starts, &found->unfit);
   if (found->unfit) return unsorted();
-  return std::move(find) + SumByRow(args, threads, starts, &found->unfit) +
-         Then([=] { return found->unfit ? unsorted() : Job{}; });
+  auto if_unfit = [=] { return found->unfit ? unsorted() : Job{}; };
+  return std::move(find) + Then([=] {
+           return found->unfit ? unsorted()
+                               : SumByRow(args, threads, starts, &found->unfit) + Then(if_unfit);
+         });
 }
 
 }  // namespace jaxext::cpu

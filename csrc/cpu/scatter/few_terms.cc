@@ -1,11 +1,17 @@
-// So few terms that setting up runs would take longer than combining them. No run fills, so the
-// order is a plain loop.
+// So few terms that setting up runs would take longer than combining them. The order is a plain
+// loop, which counts if the bins are few. Otherwise no run may fill.
+#include "csrc/cpu/order/counted_sums.h"
 #include "csrc/cpu/order/dense.h"
 #include "csrc/cpu/policy/scatter.h"
 #include "csrc/cpu/scatter/scatter.h"
 
 namespace jaxext::cpu {
 namespace {
+
+bool CountsTerms(const ScatterArgs& args) {
+  return args.op == Op::kAdd && args.dtype >= DType::kFloat32 && args.shape.m >= kRun &&
+         Takes("few_sums", args.shape.n <= 2 * kPolicy.few_terms);
+}
 
 template <class Combiner>
 [[gnu::flatten]] void CombineRows(Combiner combiner, const ScatterArgs& args, int64_t first_row,
@@ -25,7 +31,19 @@ template <class Combiner>
             combiner.Narrow(Combiner::Combine(combiner.Widen(sums[k]), combiner.Widen(terms[k])));
       }
     };
-    ForEachIndex(args.shape, args.indices, first_row, end_row, combine);
+    if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
+      for (; first_row < end_row && CountsTerms(args); ++first_row) {
+        char* const open = reinterpret_cast<char*>(result + first_row * n * width);
+        CountedSums sums(Op::kAdd, args.dtype, open, n, width * sizeof(Value), true);
+        auto add = [=, &sums, counts = sums.counts()](int64_t row, int64_t j, int64_t bin) {
+          combine(row, j, bin);
+          if (bin >= 0 && __builtin_expect(IsFull(++counts[bin]), 0)) sums.Close(bin);
+        };
+        ForEachIndex(args.shape, args.indices, first_row, first_row + 1, add);
+        sums.Finish();
+      }
+    }
+    if (first_row < end_row) ForEachIndex(args.shape, args.indices, first_row, end_row, combine);
   };
   if constexpr (kIsRealSum<Combiner> && !Combiner::kConverts) {
     WithKnown<1, 2, 4>(width, with_width);
@@ -52,7 +70,7 @@ bool HasFewTerms(const ScatterArgs& args) {
     return args.op == Op::kAdd && fits && Takes("few_halves", PaysToSumFewHalves(args));
   }
   if (!Takes("few_terms", PaysToCombineFew(args))) return false;
-  if (shape.m < kRun || !IsOrdered(args.op, args.dtype)) return true;
+  if (shape.m < kRun || CountsTerms(args) || !IsOrdered(args.op, args.dtype)) return true;
   if (shape.m > shape.n * kRun * 3 / 4) return false;
   for (int64_t row = 0; row < Rows(shape); row += shape.outer) {
     auto for_bins = [&](auto visit) {

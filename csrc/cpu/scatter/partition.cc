@@ -1,10 +1,14 @@
 #include "csrc/cpu/scatter/partition.h"
 
+#include <atomic>
+
 #include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/scatter/call.h"
 
 namespace jaxext::cpu {
 namespace {
+
+std::atomic<Scratch*> kept_memory{nullptr};
 
 void Enclose(uint32_t& least, uint32_t& most, const uint32_t* bins, int count) {
   uint32_t low = least, high = most;
@@ -30,6 +34,10 @@ Partition::Partition(ScatterCall& call)
   sort_.Reset(unsorted_.size(), 1, call.split.cuts.ranges.size());
 }
 
+Partition::~Partition() {
+  if (keeps_memory_) delete kept_memory.exchange(memory_.release());
+}
+
 void Partition::Sort(int64_t batch, int64_t page) {
   const Shape& shape = call_.args.shape;
   const int64_t number = batch * pages_ + page;
@@ -51,13 +59,17 @@ void Partition::Sort(int64_t batch, int64_t page) {
   const bool has_few_ranges = for_blocks([&](Terms terms, int64_t) {
     Dispatch<&Enclose>()(least, most, terms.bins, terms.count);
     unsorted_[number] = {range_of(least), range_of(most) + 1 - range_of(least)};
-    return unsorted_[number].size < kPolicy.scans;
+    return unsorted_[number].size <= kPolicy.scans;
   });
   if (has_few_ranges) return;
   unsorted_[number].size = -1;
 
   std::call_once(has_memory_, [&] {
-    memory_.Reserve((carries ? Rows(shape) : shape.batch) * m_ * (4 + load_bytes));
+    const int64_t bytes = (carries ? Rows(shape) : shape.batch) * m_ * (4 + load_bytes);
+    if ((keeps_memory_ = Takes("kept_memory", bytes <= kPolicy.kept)))
+      memory_.reset(kept_memory.exchange(nullptr));
+    if (!memory_) memory_ = std::make_unique<Scratch>();
+    memory_->Reserve(bytes);
   });
   Staging staging;
   for (int64_t outer = 0; outer < (carries ? shape.outer : 1); ++outer) {
@@ -79,13 +91,14 @@ void Partition::Sort(int64_t batch, int64_t page) {
       WithKnown<4, 8, 12, 16>(load_bytes, [&](auto bytes) {
         auto for_terms = [=](auto place) {
           for (int i = 0; i < terms.count; ++i)
-            place(range_of(terms.bins[i]), terms.bins[i], terms.rows[i]);
+            place(range_of(terms.bins[i]), terms.bins[i], rows + terms.rows[i] * bytes);
         };
-        sort_.Place(number, for_terms, [=](uint64_t slot, uint32_t bin, uint64_t row) {
+        sort_.Place(number, for_terms, [=](uint64_t slot, uint32_t bin, const char* load) {
           char* const to = slots + slot * (4 + bytes);
           __builtin_prefetch(to + 2 * kCacheLine, 1);  // The hardware cannot follow so many pieces.
+          PrefetchStream(load, 1);
+          CopyRow(to + 4, load, bytes);
           std::memcpy(to, &bin, 4);
-          CopyRow(to + 4, rows + row * bytes, bytes);
         });
       });
       return true;

@@ -21,6 +21,7 @@ class Partition {
   };
 
   explicit Partition(ScatterCall& call);
+  ~Partition();
 
   void Sort(int64_t batch, int64_t page);
 
@@ -29,7 +30,7 @@ class Partition {
 
   // A slot holds a bin, and then its load: its position, or if rows are carried, the row itself.
   char* Slots(const Tile& tile) const {
-    return memory_.data() + (carries ? tile.row : tile.batch) * m_ * (4 + load_bytes);
+    return memory_->data() + (carries ? tile.row : tile.batch) * m_ * (4 + load_bytes);
   }
 
   const bool carries;
@@ -41,7 +42,8 @@ class Partition {
   CountingSort sort_;
   std::vector<Range> unsorted_;  // For each page that is left as it is, the ranges that it reaches.
   std::once_flag has_memory_;
-  Scratch memory_;
+  std::unique_ptr<Scratch> memory_;
+  bool keeps_memory_ = false;
 };
 
 }  // namespace jaxext::cpu

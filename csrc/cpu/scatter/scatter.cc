@@ -28,7 +28,8 @@ bool HasWork(const ScatterArgs& args) {
 
 bool SetsFromTheEnd(const ScatterArgs& args) {
   return KeepsLast(args.op) && args.shape.n <= kMostRangeBins && args.shape.m > 0 &&
-         Takes("from_the_end", args.shape.m / kPolicy.overwritten >= args.shape.n);
+         Takes("from_the_end",
+               (args.shape.m - 2 * kTermsAtOnce) / kPolicy.overwritten >= args.shape.n);
 }
 
 }  // namespace

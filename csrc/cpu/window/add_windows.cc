@@ -38,16 +38,6 @@ bool MayFillCell(const Geometry& geometry, const Box& box, SlabPoints points, in
   return false;
 }
 
-// Calls copy(a cell in `box`, the same in `apart`, how many) for each span of adjacent cells.
-template <class Copy>
-void ForRowsOfBoth(const Box& box, const Box& apart, Copy copy, int axis = 0, int64_t cell = 0,
-                   int64_t other = 0) {
-  const BoxAxis &along = box.axes()[axis], &same = apart.axes()[axis];
-  if (along.stride == same.stride) return copy(cell, other, along.n * along.stride);
-  for (int64_t i = 0; i < along.n; ++i)
-    ForRowsOfBoth(box, apart, copy, axis + 1, cell + i * along.stride, other + i * same.stride);
-}
-
 // The slabs are counted through all rows of outer.
 void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_shared, int64_t begin,
               int64_t end) {
@@ -72,27 +62,15 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
     }
     const SlabPoints points = sorted.In(batch, number % slabs, *box.axes(), list);
     if (points.count == 0 || value_bytes == 0 || geometry.block == 0) continue;
-    const int64_t term_bytes = points.count * geometry.block * cell_bytes;
-    int64_t sides[kMaxWindowRank];
-    const bool is_padded = PadSides(windows, cell_bytes << widens, bytes, term_bytes, sides);
-    const bool is_apart = widens || is_padded || (is_shared && SumsApart(bytes, term_bytes));
-    const Box apart = box.Within(sides);
-    char* const open = is_apart ? wide.Reserve(apart.cells() * cell_bytes << widens) : result;
-    if (is_padded) std::memset(open, 0, apart.cells() * cell_bytes << widens);
-    auto move = [&](bool goes_back) {
-      ForRowsOfBoth(box, apart, [&](int64_t cell, int64_t other, int64_t count) {
-        char* const own = result + cell * cell_bytes;
-        char* const sum = open + (other * cell_bytes << widens);
-        const DType dtype = widens ? args.dtype : DType::kFloat32;  // Floats are only copied.
-        goes_back ? Narrow(dtype, own, sum, count * cell_bytes)
-                  : Widen(dtype, sum, own, count * cell_bytes);
-      });
-    };
-    if (is_apart) move(false);
+    const bool is_apart =
+        widens || (is_shared && SumsApart(bytes, points.count * geometry.block * cell_bytes));
+    const DType copied = widens ? args.dtype : DType::kFloat32;  // Floats are left as they are.
+    char* const open = is_apart ? wide.Reserve(bytes << widens) : result;
+    if (is_apart) Widen(copied, open, result, bytes);
     const bool may_fill = is_ordered && MayFillCell(geometry, box, points, batch * windows.points);
-    CellSums sums(args.op, args.dtype, open, apart.cells(), cell_bytes << widens, may_fill);
+    CountedSums sums(args.op, args.dtype, open, box.cells(), cell_bytes << widens, may_fill);
     const Slab slab{geometry,
-                    apart,
+                    box,
                     points,
                     batch * windows.points,
                     static_cast<const char*>(args.values) + row * value_bytes,
@@ -102,7 +80,7 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
                     scratch};
     windows.weighted ? Spread(args, slab) : AddPatches(args, slab);
     sums.Finish();
-    if (is_apart) move(true);
+    if (is_apart) Narrow(copied, result, open, bytes);
   }
 }
 
@@ -115,8 +93,9 @@ Job JobOf(const AddWindowsArgs& args, int64_t threads) {
   const auto sorted = std::make_shared<PointsBySlab>(args.windows, SplitSlabs(args, threads));
   const int64_t slabs = args.windows.batch * args.windows.outer * sorted->slabs().size();
   auto add = [=](int64_t begin, int64_t end) { AddSlabs(args, *sorted, threads > 1, begin, end); };
-  return Tasks(sorted->pages(), [=](int64_t page) { sorted->Sort(page); }) +
-         Over(slabs, threads == 1 ? 1 : 32 * threads, add);
+  Job job = Over(slabs, threads == 1 ? 1 : 32 * threads, add);
+  return sorted->pages() ? Tasks(sorted->pages(), [=](int64_t page) { sorted->Sort(page); }) + job
+                         : std::move(job);
 }
 
 }  // namespace jaxext::cpu

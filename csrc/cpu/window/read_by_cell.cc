@@ -81,7 +81,7 @@ bool CellReader<T>::Gather(const Box& box, const PointBlock<T>& block, int count
   for (const BoxAxis& along : box.all_axes) block_ *= along.size;
   ByCell<uint32_t> cells;
   ListCells(box, block.starts, count, cells);
-  char fills[kMostRealsByCell * sizeof(T)];
+  char fills[kCacheLine];
   FillRow(fills, reals * ComponentBytes(dtype), fill, ElementBytes(dtype));
   const int64_t row = reals * std::size(cells.rows[0]);
   char* const values = values_.Reserve(reals * sizeof(ByCell<T>));

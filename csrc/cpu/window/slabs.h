@@ -4,7 +4,7 @@
 
 #include "csrc/cpu/base/counting_sort.h"
 #include "csrc/cpu/base/cuts.h"
-#include "csrc/cpu/window/cell_sums.h"
+#include "csrc/cpu/order/counted_sums.h"
 #include "csrc/cpu/window/point_block.h"
 
 namespace jaxext::cpu {
@@ -23,7 +23,7 @@ struct Slab {
   int64_t first_point;        // Of the batch.
   const char* values;         // Of the row of outer.
   int64_t cell_bytes, reals;  // In a cell of the values.
-  CellSums& sums;
+  CountedSums& sums;
   Scratch& scratch;
 };
 

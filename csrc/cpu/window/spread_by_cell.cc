@@ -42,7 +42,7 @@ template <int kCells, class T, int kReals>
                                  const ByCell<T, kReals>& terms, int count) {
   constexpr int kBytes = kReals * sizeof(T);
   const int block = kCells ? kCells : slab.geometry.block;
-  CellSums& sums = slab.sums;
+  CountedSums& sums = slab.sums;
   char* const open = sums.Open(0);
   uint8_t* const counts = sums.counts();
   const bool prefetches =
