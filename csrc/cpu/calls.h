@@ -1,15 +1,11 @@
-// Every family's jobs, and how a call of any of them starts.
+// How a call of any family starts.
 #pragma once
 
 #include <optional>
 
 #include "csrc/core/subnormals.h"
-#include "csrc/cpu/gather/gather.h"
-#include "csrc/cpu/product/product.h"
-#include "csrc/cpu/reduce/reduce.h"
 #include "csrc/cpu/scatter/scatter.h"
 #include "csrc/cpu/totals/totals.h"
-#include "csrc/cpu/window/window.h"
 
 namespace jaxext::cpu {
 

@@ -63,7 +63,8 @@ void CheckBalance(const Case& c, int64_t pool) {
   Bytes result;
   const int64_t threads = cpu::UsefulThreads(cpu::Cost(c.Scatter(result)), pool);
   const cpu::ScatterSplit split = cpu::SplitScatter(c.Scatter(result), threads, 1);
-  if (split.cuts.ranges[0].size == c.shape.n && split.cuts.ranges[0].shares > 1) return;  // Chunks are even.
+  if (split.cuts.ranges[0].size == c.shape.n && split.cuts.ranges[0].shares > 1)
+    return;  // Chunks are even.
   std::vector<int64_t> counts(c.shape.n + 1);
   for (int64_t bin : ReferenceBins(c, 0)) ++counts[bin];
   double heaviest = 0;
@@ -323,7 +324,7 @@ void TestWindows(std::mt19937_64& random) {
   }
 }
 
-// However the points crowd, no slab has much more than a thread's share of them.
+// However the points crowd, no slab has much more than a thread's share of their lines.
 void TestSlabsAreBalanced(std::mt19937_64& random) {
   std::vector<int32_t> starts(2 * 100000);
   std::exponential_distribution<double> distance(1 / 85.0);
@@ -334,11 +335,13 @@ void TestSlabsAreBalanced(std::mt19937_64& random) {
   for (int64_t threads : {2, 3, 4, 5, 8, 16}) {
     const cpu::PointsBySlab sorted(args.windows, cpu::SplitSlabs(args, threads));
     for (const cpu::Range slab : sorted.slabs()) {
-      int64_t points = 0;
-      for (size_t i = 0; i < starts.size(); i += 2)
-        points += slab.first <= starts[i] && starts[i] < slab.first + slab.size;
+      int64_t lines = 0;
+      for (size_t i = 0; i < starts.size(); i += 2) {
+        for (int64_t cell = starts[i]; cell < starts[i] + 6; ++cell)
+          lines += slab.first <= cell && cell < slab.first + slab.size;
+      }
       // Slabs of one height would give 190000 or more.
-      Expect(points * threads < 150000, "a slab has too many points");
+      Expect(lines / 6 * threads < 150000, "a slab has too many lines");
     }
   }
 }

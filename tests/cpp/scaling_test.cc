@@ -1,5 +1,4 @@
-// The work that each CPU call is cut into, counted and not timed, and its memory, as the pool
-// grows.
+// How each CPU call's work, counted and not timed, and its memory grow with the pool.
 #include "tests/cpp/expect.h"
 #include "tools/cpu_scaling/simulate.h"
 

@@ -16,8 +16,7 @@ struct Positions {
   int64_t operator[](int i) const { return first + (picked ? picked[i] : i); }
 };
 
-// Some consecutive bins or cells. If they have several threads' shares of the work, `shares` says
-// so.
+// Some consecutive bins or cells, which have so many threads' shares of the work.
 struct Range {
   int64_t first, size, shares = 1;
 };

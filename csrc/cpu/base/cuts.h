@@ -13,18 +13,16 @@ std::vector<uint32_t> SamplePositions(int64_t positions, int64_t count);
 class Cuts {
  public:
   Cuts() = default;
-  // Cuts [0, n) into about `count` ranges, and more if one would be longer than `most`. Cuts lie at
-  // least half of `least` apart. The sample has a place for each piece of work, and any from n on
-  // are left out. With none, the cuts are even. A place with several shares gets a range of its
-  // own.
+  // Cuts [0, n) into about `count` ranges, or more if one would be longer than `most`. Cuts lie at
+  // least half of `least` apart. The sample has a place for each piece of work, or n for none. If
+  // it is empty, the cuts are even. A place with several shares gets a range of its own.
   Cuts(int64_t n, int64_t count, int64_t least, int64_t most, const std::vector<uint64_t>& sample);
 
   // Makes the table that Finder reads.
   void Tabulate();
   // A function from a place to the number of its range.
   auto Finder() const {
-    return
-        [table = table_.data(), shift = shift_](uint32_t place) { return table[place >> shift]; };
+    return [table = table_.data(), shift = shift_](uint32_t at) { return table[at >> shift]; };
   }
 
   std::vector<Range> ranges;

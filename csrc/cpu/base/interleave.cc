@@ -1,12 +1,10 @@
-#include "csrc/cpu/base/interleave.h"
-
-#include <cstring>
-
+// Transposes groups of narrow rows, in vectors.
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
 #include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/base/tile_view.h"
 
 namespace jaxext::cpu {
 namespace {

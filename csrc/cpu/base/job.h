@@ -50,6 +50,18 @@ Job Over(int64_t size, int64_t tasks, Work work) {
                [=](int64_t i) { work(EvenCut(size, tasks, i), EvenCut(size, tasks, i + 1)); });
 }
 
+// Each family's folder defines its own. Scatter's has more arguments, and is declared there.
+Job JobOf(const GatherArgs& args, int64_t threads);
+Job JobOf(const ReduceArgs& args, int64_t threads);
+Job JobOf(const SparseMatmulArgs& args, int64_t threads);
+Job JobOf(const SampledDotArgs& args, int64_t threads);
+Job JobOf(const BilinearFormsArgs& args, int64_t threads);
+Job JobOf(const ReadWindowsArgs& args, int64_t threads);
+Job JobOf(const AddWindowsArgs& args, int64_t threads);
+Job JobOf(const WeightGradientArgs& args, int64_t threads);
+Job JobOf(const SplineFilterArgs& args, int64_t threads);
+bool DoWithoutJob(const GatherArgs& args);
+
 // On this thread alone.
 void RunHere(const Job& job);
 
@@ -57,7 +69,7 @@ void RunHere(const Job& job);
 // thread ends the last task calls `done`. No thread ever waits for a task that has not started.
 void Start(Job job, const Pool& pool, const std::function<void(Status)>& done);
 
-// A test on one thread may point this at a count of the indices read and the terms moved or added.
+// A test on one thread may point this at a count of work: indices read, and words moved or added.
 inline int64_t* tally = nullptr;
 inline void Tally(int64_t items) {
   if (tally) *tally += items;

@@ -37,10 +37,8 @@ inline void AdviseHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_
   // Advice waits for any thread that is unmapping memory, which can take milliseconds. Looking
   // does not, and memory that is being reused needs no advice.
   unsigned char resident = 0;
-  if (mincore(reinterpret_cast<void*>((begin + end) / 2 & ~(kPage - 1)), 1, &resident) == 0 &&
-      resident & 1) {
-    return;
-  }
+  void* const middle = reinterpret_cast<void*>((begin + end) / 2 & ~(kPage - 1));
+  if (mincore(middle, 1, &resident) == 0 && resident & 1) return;
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
 }
@@ -87,9 +85,10 @@ class LocalScratch : public Scratch {
 // GCC takes a function that only prefetches to have no effect, and drops calls to it.
 inline void KeepPrefetches() { asm volatile(""); }
 
-inline void PrefetchAll(const void* data, int64_t bytes) {
+template <int kNearness = 2>
+void PrefetchAll(const void* data, int64_t bytes) {
   for (int64_t i = 0; i < bytes; i += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(data) + i, 0, 2);
+    __builtin_prefetch(static_cast<const char*>(data) + i, 0, kNearness);
   KeepPrefetches();
 }
 
@@ -99,18 +98,12 @@ inline void PrefetchRow(const char* row, int64_t bytes) {
 }
 
 // Into the first-level cache, for a row that is needed soon.
-inline void PrefetchNear(const void* row, int bytes) {
-  for (int i = 0; i < bytes; i += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(row) + i, 0, 3);
-  KeepPrefetches();
-}
+inline void PrefetchNear(const void* row, int bytes) { PrefetchAll<3>(row, bytes); }
 
 // Asks for what comes a little after these bytes of an array that is read or written in order. The
 // hardware's own prefetcher stops at each page, and hardly runs ahead of stores.
 inline void PrefetchStream(const void* now, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(now) + kStreamAheadBytes + i, 0, 3);
-  KeepPrefetches();
+  PrefetchAll<3>(static_cast<const char*>(now) + kStreamAheadBytes, bytes);
 }
 
 inline bool CanStream(const char* rows, int64_t stride) {

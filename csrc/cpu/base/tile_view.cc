@@ -1,8 +1,5 @@
 #include "csrc/cpu/base/tile_view.h"
 
-#include "csrc/cpu/base/interleave.h"
-#include "csrc/cpu/base/memory.h"
-
 namespace jaxext::cpu {
 namespace {
 

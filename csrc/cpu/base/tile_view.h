@@ -37,4 +37,13 @@ const char* Packed(const TileView& tile, const uint32_t* picked, int64_t first, 
 // Copies the first `count` rows of `from`, or zeros if its data is null.
 void Initialise(const TileView& tile, const TileView& from, int64_t count);
 
+// Packing a group of narrow rows is a transposition.
+using Interleaver = void (*)(const TileView& tile, int64_t count, char* packed);
+// For a tile whose group is a power of two above 1. Null if its rows have another size than 2, 4,
+// 8 or 16 bytes.
+Interleaver ChooseInterleaver(const TileView& tile);
+
+// Unpacks as many of the first `count` rows as vectors can, and says how many that was.
+int64_t Deinterleave(const TileView& tile, int64_t count, const char* packed);
+
 }  // namespace jaxext::cpu

@@ -1,12 +1,11 @@
 // Gather moves bytes, so it is compiled for each row width, not for each dtype. A block of indices
 // is checked once, in vectors, and then serves every row of outer in the task.
-#include "csrc/cpu/gather/gather.h"
-
 #include <algorithm>
 #include <limits>
 
 #include "csrc/cpu/base/bins.h"
 #include "csrc/cpu/base/isa.h"
+#include "csrc/cpu/policy/cost.h"
 
 namespace jaxext::cpu {
 namespace {

@@ -68,7 +68,7 @@ Terms Runs::TakeHeads(Terms terms, const char* rows, int64_t rows_stride, TermsB
 }
 
 void Runs::Add(Terms terms, const char* rows, int64_t rows_stride) {
-  Tally(terms.count);
+  Tally(terms.count * CeilDiv(row_bytes, 8));
   TermsBuffer rest;
   if (has_many_heads_ && (terms = TakeHeads(terms, rows, rows_stride, rest)).count == 0) return;
   const int seen = Min<int>(terms.count, kPolicy.surveyed);

@@ -19,10 +19,8 @@ int64_t GroupSize(const Shape& shape, int64_t row_bytes) {
 
 // With more, joining them would take longer than summing them.
 int64_t MostChunks(const ScatterArgs& args, int64_t terms, int64_t bins) {
-  return AtLeastOne(
-      terms / bins /
-          (IsOrdered(args.op, args.dtype) ? kPolicy.ordered_join : kPolicy.unordered_join),
-      terms);
+  const auto each = IsOrdered(args.op, args.dtype) ? kPolicy.ordered_join : kPolicy.unordered_join;
+  return AtLeastOne(terms / bins / each, terms);
 }
 
 // The bins of some terms, and evenly spaced ones in proportion to the cost of copying the operand.
@@ -42,7 +40,7 @@ std::vector<uint64_t> SampleOfWork(const ScatterArgs& args, int64_t index_stride
 void ShareOut(const ScatterArgs& args, int64_t shares, int64_t index_stride, ScatterSplit& split) {
   const int64_t n = args.shape.n, m = args.shape.m, most_chunks = MostChunks(args, m, n);
   const bool is_shared = shares > 1 && m > 0 && n <= kMostRangeBins;
-  const int64_t too_few = std::clamp(shares / kPolicy.scans, kPolicy.scans, kPolicy.enough_chunks);
+  const int64_t too_few = std::clamp<int64_t>(shares / kPolicy.scans, 2, kPolicy.enough_chunks);
   if (is_shared && Takes("chunks", most_chunks > too_few)) {
     split.cuts.ranges = {{0, n, Min(shares, Max<int64_t>(most_chunks, 2))}};
     return;

@@ -1,5 +1,6 @@
-// Every number by which the CPU kernels choose a path or divide their work. None affects the bits,
-// and no kernel's arrays are sized by one. `tools/cpu-scaling --paths` shows what each path gains.
+// The thresholds by which the CPU kernels choose a path or divide their work. None affects the
+// bits, and no kernel's arrays are sized by one. `tools/cpu-scaling --paths` shows what each path
+// gains.
 #pragma once
 
 #include <cstdint>
@@ -38,12 +39,10 @@ inline constexpr struct {
   int64_t scans = 3;         // Threads that each read every index sooner than they would sort them,
   int64_t scan_cost = 24;    // or more for wide rows, as each pays this for an index.
   int64_t page = 256 << 10;  // Of terms that are sorted together, within a core's cache.
-  int64_t kept =
-      128 << 20;  // Of a sort's memory, for the next. Zeroing it anew takes as long as sorting.
+  int64_t kept = 128 << 20;  // Of a sort's memory, for the next: one thread alone would free it.
   int64_t ordered_join = 256;  // A chunk needs so many terms for each bin to repay its joining,
   int64_t unordered_join = 2;  // or so many if their order does not matter.
-  int64_t enough_chunks =
-      6;  // More take less work than a partition, and no longer if memory is the limit.
+  int64_t enough_chunks = 6;   // So many do less work than a partition, and keep memory as busy.
   int64_t listed_terms = 1 << 18;  // More are too many for one thread to list their shared bins.
 
   int64_t sorted_row = 128;         // A product of rows this wide repays a sort of its entries.

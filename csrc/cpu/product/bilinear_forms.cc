@@ -5,8 +5,6 @@
 
 #include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/factors.h"
-#include "csrc/cpu/product/product.h"
-#include "csrc/cpu/reduce/reduce.h"
 
 namespace jaxext::cpu {
 namespace {

@@ -50,15 +50,6 @@ void ReadEntries(const SparseMatmulArgs& args, Positions block, uint32_t* rows, 
   }
 }
 
-RowPicker::RowPicker(const void* table, DType dtype, int64_t n, int64_t row_bytes,
-                     const Indices& indices, int64_t index_stride)
-    : table_(static_cast<const char*>(table)),
-      dtype_(dtype),
-      n_(n),
-      row_bytes_(row_bytes),
-      indices_(indices),
-      index_stride_(index_stride) {}
-
 PickedRows RowPicker::Pick(int64_t batch, Positions block, int64_t first_byte, int64_t bytes) {
   dropped_any_ = !ReadBins(indices_, index_stride_, n_, block, bins_);
   const int64_t step = index_stride_ * ElementBytes(indices_.dtype);

@@ -37,7 +37,13 @@ struct PickedRows {
 class RowPicker {
  public:
   RowPicker(const void* table, DType dtype, int64_t n, int64_t row_bytes, const Indices& indices,
-            int64_t index_stride);
+            int64_t index_stride)
+      : table_(static_cast<const char*>(table)),
+        dtype_(dtype),
+        n_(n),
+        row_bytes_(row_bytes),
+        indices_(indices),
+        index_stride_(index_stride) {}
 
   // Gives `bytes` of each row from `first_byte` on, and zeros for a dropped index. n is not 0.
   PickedRows Pick(int64_t batch, Positions block, int64_t first_byte, int64_t bytes);

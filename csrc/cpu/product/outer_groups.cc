@@ -66,10 +66,10 @@ class OuterGroups {
     one.x = packed, one.addend.y = y.data ? sums : nullptr, one.result = sums;
 
     auto in_pieces = [&](int64_t n, auto copy) {
-      return Over(n, EvenTasks(2 * n * wide, threads),
-                  [=, step = RowsToStage(wide)](int64_t i, int64_t end) {
-                    for (; i < end; i += step) copy(i, Min<int64_t>(step, end - i));
-                  });
+      return Over(n, EvenTasks(2 * n * wide, threads), [=](int64_t i, int64_t end) {
+        for (const int64_t step = RowsToStage(wide); i < end; i += step)
+          copy(i, Min(step, end - i));
+      });
     };
     auto pack = [&](TileView from, int64_t n, char* to) {
       return in_pieces(

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "csrc/cpu/product/product.h"
+#include "csrc/cpu/policy/cost.h"
 
 namespace jaxext::cpu {
 

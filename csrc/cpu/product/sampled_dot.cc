@@ -3,7 +3,6 @@
 
 #include "csrc/cpu/base/simd.h"
 #include "csrc/cpu/product/factors.h"
-#include "csrc/cpu/product/product.h"
 
 namespace jaxext::cpu {
 namespace {

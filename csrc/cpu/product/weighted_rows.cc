@@ -110,13 +110,10 @@ void WeightedRows::Sum(int64_t batch, Positions block, const uint32_t* starts, i
     int power = loops_.size() - 1;
     while (!loops_[power] || element << power > end - at) --power;
     const int64_t wide_at = WideBytes(dtype, at);
-    loops_[power](
-        {{x.data + wide_at, x.stride, x.bins, x.prefetches},
-         {weights.data + head * WideBytes(dtype, element), weights.stride, weights.places},
-         starts,
-         sums,
-         out + wide_at,
-         WideBytes(dtype, bytes)});
+    const PickedRows strip{x.data + wide_at, x.stride, x.bins, x.prefetches};
+    Weights own = weights;
+    own.data += head * WideBytes(dtype, element);
+    loops_[power]({strip, own, starts, sums, out + wide_at, WideBytes(dtype, bytes)});
     at += element << power;
   }
 }

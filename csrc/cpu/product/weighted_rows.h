@@ -25,9 +25,8 @@ class WeightedRows {
     return {x_.Pick(batch, block, first_byte, bytes), PickWeights(args_, batch, block, weights_)};
   }
 
-  // Sum s is of the block's entries [starts[s], starts[s + 1]), counted from starts[0], and goes
-  // from +0 and from left to right. The sums are
-  // `bytes` of a row from `first_byte` on, widened, and are written one after another.
+  // Sum s is of the block's entries [starts[s], starts[s + 1]), counted from starts[0], from +0 and
+  // in order. The sums are `bytes` of a row from `first_byte` on, widened, one after another.
   void Sum(int64_t batch, Positions block, const uint32_t* starts, int sums, int64_t first_byte,
            int64_t bytes, char* out);
 

@@ -32,13 +32,11 @@ struct ScatterCall {
       const int64_t members = Min(split.group, args.shape.outer - outer);
       return TileView{data, stride, ColumnBytes(column), split.group, members, rows * stride};
     };
-    return {batch,
-            row,
-            first_byte,
-            view(args.operand, args.shape.n, first_bin),
-            view(args.updates, args.shape.m, 0),
-            view(args.result, args.shape.n, first_bin),
-            column == 0 || column + 1 < split.column_tiles ? &loops : &last_loops};
+    const TileView operand = view(args.operand, args.shape.n, first_bin);
+    const TileView updates = view(args.updates, args.shape.m, 0);
+    const TileView result = view(args.result, args.shape.n, first_bin);
+    const bool is_last = column > 0 && column + 1 == split.column_tiles;
+    return {batch, row, first_byte, operand, updates, result, is_last ? &last_loops : &loops};
   }
 
  private:

@@ -67,8 +67,7 @@ void JoinPair(Chunk& left, int64_t step, bool keeps_last) {
   const Chunk& right = (&left)[step];
   Runs &earlier = *left.runs, &later = *right.runs;
   if (!keeps_last) earlier.Join(later);
-  for (int64_t bin = 0; keeps_last && bin < later.bins;
-       ++bin) {  // It has no identity, so it counts.
+  for (int64_t bin = 0; keeps_last && bin < later.bins; ++bin) {  // A `set` has no identity.
     if (!right.counts[0][bin] && !right.counts[1][bin]) continue;
     CopyRow(earlier.Open(bin), later.Open(bin), later.row_bytes);
     if (left.number) left.counts[0][bin] = 1;

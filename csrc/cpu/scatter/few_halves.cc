@@ -11,12 +11,11 @@ namespace {
 // Calls visit(position, its row in `x`) for those that are not dropped.
 template <class Visit>
 void ForRowsOf(uint16_t* x, const Shape shape, const uint32_t* bins, Visit visit) {
-  auto with_width = [=](auto width) {
+  WithKnown<1>(shape.inner, [=](auto width) {
     for (int64_t j = 0; j < shape.m; ++j) {
       if (bins[j] < shape.n) visit(j, x + int64_t{bins[j]} * width, width);
     }
-  };
-  WithKnown<1>(shape.inner, with_width);
+  });
 }
 
 }  // namespace
@@ -31,9 +30,9 @@ void SumFewHalves(const ScatterArgs& args, int64_t first_row, int64_t end_row) {
   char* const terms = sums + 2 * bytes;
   char* const halves = terms + 2 * bytes;
   auto* const picked = reinterpret_cast<uint16_t*>(halves);
-  const ScatterArgs by_slot{Op::kAdd, DType::kFloat32,         {1, 1, m, m, shape.inner},
-                            sums,     {slots, DType::kUint32}, terms,
-                            sums};
+  const Shape slotted{1, 1, m, m, shape.inner};
+  const ScatterArgs by_slot{
+      Op::kAdd, DType::kFloat32, slotted, sums, {slots, DType::kUint32}, terms, sums};
   for (int64_t row = first_row, batch_end = 0; row < end_row; ++row) {
     uint16_t* const x = static_cast<uint16_t*>(args.result) + row * shape.n * shape.inner;
     const bool is_new_batch = row >= batch_end;

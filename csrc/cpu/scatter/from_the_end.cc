@@ -35,8 +35,7 @@ struct LastUpdates {
 }  // namespace
 
 Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
-  const int64_t n = args.shape.n, m = args.shape.m, batches = args.shape.batch,
-                bytes = RowBytes(args);
+  const int64_t n = args.shape.n, m = args.shape.m, batches = args.shape.batch;
   const auto lasts = std::make_shared<std::vector<LastUpdates>>(batches);
   auto begin = [=](int64_t batch, int64_t end) {
     for (; batch < end; ++batch) {
@@ -49,7 +48,7 @@ Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
   auto find = [=](int64_t task) {
     (*lasts)[task / pieces].ReadMore(args, task / pieces, CeilDiv(m, pieces));
   };
-  auto copy = [=](int64_t at, int64_t end) {
+  auto copy = [=, bytes = RowBytes(args)](int64_t at, int64_t end) {
     for (int64_t row = at / n, bin = at % n; at < end; ++row, bin = 0) {
       const auto* const ends = (*lasts)[row / args.shape.outer].ends.data();
       for (; bin < n && at < end; ++bin, ++at) {
@@ -57,11 +56,8 @@ Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
         if (const int64_t last = ends[bin].load(std::memory_order_relaxed)) {
           CopyRow(to, static_cast<const char*>(args.updates) + (row * m + last - 1) * bytes, bytes);
         } else if (args.operand != args.result) {
-          Initialise(
-              {to, bytes, bytes, 1, 1, 0},
-              TileView{static_cast<char*>(const_cast<void*>(args.operand)), bytes, bytes, 1, 1, 0}
-                  .From(at),
-              1);
+          const char* const operand = static_cast<const char*>(args.operand);
+          operand ? CopyRow(to, operand + at * bytes, bytes) : void(std::memset(to, 0, bytes));
         }
       }
     }
@@ -69,10 +65,10 @@ Job SetFromTheEnd(const ScatterArgs& args, int64_t threads) {
   const int64_t bins = Rows(args.shape) * n, tail = kPolicy.overwritten / 2 * n;
   const bool is_short = batches == 1 && 8 * tail < kPolicy.serial_cost;  // It mostly has every bin.
   if (is_short) begin(0, 1), lasts->front().ReadMore(args, 0, tail);
-  if (is_short && !lasts->front().missing && bins * bytes < kPolicy.serial_cost)
+  if (is_short && !lasts->front().missing && bins * RowBytes(args) < kPolicy.serial_cost)
     return Over(bins, 1, copy);
   return Over(is_short ? 0 : batches, threads, begin) + Tasks(batches * pieces, find) +
-         Over(bins, EvenTasks(bins * CostOfRow(bytes, m), threads), copy);
+         Over(bins, EvenTasks(bins * CostOfRow(RowBytes(args), m), threads), copy);
 }
 
 }  // namespace jaxext::cpu

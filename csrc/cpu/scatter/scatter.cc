@@ -19,7 +19,7 @@ void SumRange(const ScatterCall& call, int64_t range, int64_t tile_set) {
   if (can_sort && Takes("by_bin", PaysToSumByBin(args, split.column_bytes))) return SumByBin(task);
   const bool is_sparse =
       IsSparse(task.range.size, args.shape.m / (call.partition ? split.cuts.ranges.size() : 1));
-  args.shape.m <= INT32_MAX&& Takes("sparse", is_sparse) ? SumSparse(task) : SumEveryBin(task);
+  (args.shape.m <= INT32_MAX && Takes("sparse", is_sparse) ? SumSparse : SumEveryBin)(task);
 }
 
 bool HasWork(const ScatterArgs& args) {

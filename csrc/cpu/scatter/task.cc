@@ -35,16 +35,14 @@ void Task::Read(const Tile& tile, const std::function<void(const FoundTerms&)>& 
   const Partition& sorted = *call.partition;
   const auto pieces = sorted.PiecesOf(tile.batch, range_number, share, shares);
   // Terms are collected from several pieces, as one may have few.
-  const int64_t most = Min<int64_t>(kTermsAtOnce, 2 * RowsToStage(sorted.load_bytes)),
-                step = 4 + sorted.load_bytes;
+  const int64_t most = Min<int64_t>(kTermsAtOnce, 2 * RowsToStage(sorted.load_bytes));
+  const int64_t step = 4 + sorted.load_bytes;
   char* const loads = sorted.carries ? carried_.Reserve(most * sorted.load_bytes)
                                      : reinterpret_cast<char*>(buffer.rows);
   int held = 0;
   auto flush = [&] {
-    if (held)
-      visit({{buffer.bins, sorted.carries ? EveryRow() : buffer.rows, std::exchange(held, 0)},
-             0,
-             sorted.carries ? loads : nullptr});
+    const Terms terms{buffer.bins, sorted.carries ? EveryRow() : buffer.rows, held};
+    if (std::exchange(held, 0)) visit({terms, 0, sorted.carries ? loads : nullptr});
   };
   for (size_t i = 0; i < pieces.size(); ++i) {
     auto [begin, end, is_sorted] = pieces[i];

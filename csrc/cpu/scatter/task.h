@@ -32,8 +32,7 @@ struct Task {
     }
   }
 
-  // Calls visit(FoundTerms) for the range's terms, in order, or for one of so many even shares of
-  // them.
+  // Calls visit(FoundTerms) for the range's terms in order, or for one of their even shares.
   template <class Visit>
   void ForTerms(const Tile& tile, Visit visit, int64_t share = 0, int64_t shares = 1) {
     Read(tile, std::ref(visit), share, shares);

@@ -11,6 +11,7 @@ void AddRows(Runs& runs, const TileView& updates, Terms terms, Staging& staging)
       runs.count_mask == ~0u &&
       Takes("unpacked_groups",
             CountJumps(terms.bins, terms.count) * kPolicy.segment > terms.count)) {
+    Tally(terms.count * runs.row_bytes / 8);
     return loops.add_group(runs, terms, updates), runs.PassOn();
   }
   auto widened = [&](const char* rows, int64_t count) {

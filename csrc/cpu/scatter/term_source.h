@@ -40,8 +40,7 @@ class TermSource {
     AddRows(runs, tile.updates.From(first), terms, staging);
   }
 
-  // The terms at up to kTermsAtOnce positions, for a tile of whole rows that are not half
-  // precision.
+  // The terms at up to kTermsAtOnce positions, for a tile of whole rows that need no widening.
   virtual const char* RowsAt(const Tile& tile, int64_t first, int /*count*/, Staging&) const {
     return tile.updates.From(first).data;
   }

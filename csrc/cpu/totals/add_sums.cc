@@ -141,8 +141,8 @@ bool DoWithoutJob(const AddSumsArgs& given) {
   BinsAside aside(args);
   aside.Move();
   const bool can_loop = aside.repeats() < kRun - 1 && !IsHalf(args.dtype);
-  can_loop&& Takes("few_terms", RowBytes(args) <= 32) ? CombineFewTerms(args, 0, Rows(args.shape))
-                                                      : void(DoWithoutJob(args));
+  const bool loops = can_loop && Takes("few_terms", RowBytes(args) <= 32);
+  loops ? CombineFewTerms(args, 0, Rows(args.shape)) : void(DoWithoutJob(args));
   aside.AddBack();
   return true;
 }

@@ -55,8 +55,7 @@ struct AddReals {
 // The other operations share the loops over windows, which saves compiling.
 using AnyLine = std::function<void(char*, const char*, int64_t)>;
 
-// Sums and products stay in their wide type until the slab is finished. All else is kept as it is
-// stored.
+// Sums and products stay wide until the slab is finished. All else is kept as it is stored.
 template <class Combiner>
 void CombineLine(Combiner combiner, char* to, const char* from, int64_t bytes) {
   using Value = typename Combiner::Value;
@@ -186,9 +185,8 @@ void AddPatches(const AddWindowsArgs& args, const Slab& slab) {
                                            : Dispatch<&AddAll<AddReals<double>>>()({}, slab);
   }
   auto line_of = [](auto combiner) -> AnyLine {
-    return
-        [combiner, loop = Dispatch<&CombineLine<decltype(combiner)>>()](
-            char* held, const char* terms, int64_t bytes) { loop(combiner, held, terms, bytes); };
+    const auto loop = Dispatch<&CombineLine<decltype(combiner)>>();
+    return [=](char* held, const char* terms, int64_t size) { loop(combiner, held, terms, size); };
   };
   auto line_of_last = [&](auto zero) { return line_of(Last<decltype(zero)>{}); };
   AddAll(KeepsLast(args.op) ? WithUnsigned(ElementBytes(args.dtype), line_of_last)

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "csrc/cpu/base/convert.h"
+#include "csrc/cpu/window/cell_list.h"
 #include "csrc/cpu/window/slabs.h"
-#include "csrc/cpu/window/window.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -38,6 +38,26 @@ bool MayFillCell(const Geometry& geometry, const Box& box, SlabPoints points, in
   return false;
 }
 
+template <class T>
+void Spread(const AddWindowsArgs& args, const Slab& slab) {
+  const Windows& windows = args.windows;
+  const bool by_cell = FitsByCell(windows, args.dtype, slab.box.cells()) &&
+                       Takes("spread_by_cell", PaysToSpreadByCell(windows));
+  const auto add = by_cell ? SpreadByCell<T> : SpreadByLine<T>;
+  const int64_t step = BlockPoints(windows, args.dtype);
+  const uint32_t* const list = slab.points.list;
+  PointBlock<T> block;
+  Scratch values;
+  for (int64_t done = 0; done < slab.points.count; done += step) {
+    const int count = Min(step, slab.points.count - done);
+    Points points{slab.first_point, list ? list + done : nullptr, count};
+    if (slab.points[done + count - 1] - slab.points[done] == count - 1)
+      points = {slab.first_point + slab.points[done], nullptr, count};
+    block.Load(windows, args.dtype, slab.box, points);
+    add(slab, block, RowsOf<T>(points, args.values, args.dtype, slab.reals, values), count);
+  }
+}
+
 // The slabs are counted through all rows of outer.
 void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_shared, int64_t begin,
               int64_t end) {
@@ -47,19 +67,20 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
   const int64_t cell_bytes = windows.channels * ElementBytes(args.dtype);
   const int64_t value_bytes = ValueBytes(windows, args.dtype) / windows.batch / windows.outer;
   const bool widens = is_ordered && IsHalf(args.dtype);
-  const int64_t slabs = sorted.slabs().size();
+  const int64_t slabs = sorted.slabs().size(), reals = cell_bytes / ComponentBytes(args.dtype);
+  const auto spread = ComponentBytes(args.dtype) == 8 ? Spread<double> : Spread<float>;
   Scratch wide, list, scratch;
   for (int64_t number = begin; number < end; ++number) {
     const int64_t row = number / slabs, batch = row / windows.outer;
+    const int64_t first_point = batch * windows.points;
     const int64_t low = sorted.slabs()[number % slabs].first;
     const Box box(geometry, low, low + sorted.slabs()[number % slabs].size);
     const int64_t at = (row * geometry.cells + low * box.all_axes[box.first].stride) * cell_bytes;
     const int64_t bytes = box.cells() * cell_bytes;
     char* const result = static_cast<char*>(args.result) + at;
     if (!args.grid) std::memset(result, 0, bytes);
-    if (args.grid && args.grid != args.result) {
+    if (args.grid && args.grid != args.result)
       std::memcpy(result, static_cast<const char*>(args.grid) + at, bytes);
-    }
     const SlabPoints points = sorted.In(batch, number % slabs, *box.axes(), list);
     if (points.count == 0 || value_bytes == 0 || geometry.block == 0) continue;
     const bool is_apart =
@@ -67,18 +88,11 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
     const DType copied = widens ? args.dtype : DType::kFloat32;  // Floats are left as they are.
     char* const open = is_apart ? wide.Reserve(bytes << widens) : result;
     if (is_apart) Widen(copied, open, result, bytes);
-    const bool may_fill = is_ordered && MayFillCell(geometry, box, points, batch * windows.points);
+    const bool may_fill = is_ordered && MayFillCell(geometry, box, points, first_point);
     CountedSums sums(args.op, args.dtype, open, box.cells(), cell_bytes << widens, may_fill);
-    const Slab slab{geometry,
-                    box,
-                    points,
-                    batch * windows.points,
-                    static_cast<const char*>(args.values) + row * value_bytes,
-                    cell_bytes,
-                    cell_bytes / ComponentBytes(args.dtype),
-                    sums,
-                    scratch};
-    windows.weighted ? Spread(args, slab) : AddPatches(args, slab);
+    const char* const values = static_cast<const char*>(args.values) + row * value_bytes;
+    const Slab slab{geometry, box, points, first_point, values, cell_bytes, reals, sums, scratch};
+    (windows.weighted ? spread : AddPatches)(args, slab);
     sums.Finish();
     if (is_apart) Narrow(copied, result, open, bytes);
   }

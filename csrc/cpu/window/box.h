@@ -71,8 +71,7 @@ struct Box {
   int64_t cells() const { return all_axes[first].n * all_axes[first].stride; }
 };
 
-// Where a window starts on each axis, moved by WindowAxis::Near to the nearest place with its
-// cells.
+// Where a window starts on each axis, as WindowAxis::Near gives it.
 struct Corner {
   int32_t at[kMaxWindowRank] = {};
 

@@ -91,12 +91,8 @@ void Contractor<T>::Contract(const StridedWindows<T>& windows, int axes, int64_t
     for (int i = 0; i < size; ++i, layer.cells += windows.strides[last])
       run({layer, last, length, 0, lines + i * length, pitch});
   }
-  run({{windows.count, lines, nullptr, 0, {length}, {windows.taps[last]}},
-       1,
-       length,
-       pitch,
-       out,
-       length});
+  const StridedWindows<T> rest{windows.count, lines, nullptr, 0, {length}, {windows.taps[last]}};
+  run({rest, 1, length, pitch, out, length});
 }
 
 template class Contractor<float>;

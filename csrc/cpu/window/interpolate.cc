@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "csrc/cpu/base/convert.h"
+#include "csrc/cpu/window/cell_list.h"
 #include "csrc/cpu/window/contract.h"
-#include "csrc/cpu/window/read_by_cell.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -154,10 +154,7 @@ class Interpolator {
         std::memcpy(&eight, whereabouts + first, 8);
         for (int p = first; eight; ++p, eight >>= 8) {
           if ((eight & 255) == kInside) continue;
-          if ((eight & 255) == kAtEdge || fills_)
-            by_copy(p);
-          else
-            Clear(p, out.From(p));
+          (eight & 255) == kAtEdge || fills_ ? by_copy(p) : Clear(p, out.From(p));
         }
       }
     }
@@ -339,8 +336,8 @@ void InterpolateIn(const WeightGradientArgs& args, const Box& box, int64_t begin
 }  // namespace
 
 void Interpolate(const WeightGradientArgs& args, const Box& box, int64_t begin, int64_t end) {
-  (ComponentBytes(args.dtype) == 8 ? InterpolateIn<double> : InterpolateIn<float>)(args, box, begin,
-                                                                                   end);
+  const bool is_double = ComponentBytes(args.dtype) == 8;
+  (is_double ? InterpolateIn<double> : InterpolateIn<float>)(args, box, begin, end);
 }
 
 }  // namespace jaxext::cpu

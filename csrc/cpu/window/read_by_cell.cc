@@ -1,6 +1,6 @@
-#include "csrc/cpu/window/read_by_cell.h"
-
+// Reading at coordinates, for windows of a few values.
 #include "csrc/cpu/base/convert.h"
+#include "csrc/cpu/window/cell_list.h"
 
 namespace jaxext::cpu {
 namespace {

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "csrc/cpu/window/contract.h"
-#include "csrc/cpu/window/window.h"
 
 namespace jaxext::cpu {
 namespace {
@@ -30,8 +29,8 @@ void CopyPatches(const ReadWindowsArgs& args, int64_t begin, int64_t end) {
       auto copy = [&](int64_t offset, int64_t place, int64_t length) {
         char* const to = patch + line * line_bytes + offset * cell;
         const char* const from = grid + (cells + place) * cell;
-        length* cell > 2 * kCacheLine ? void(std::memcpy(to, from, length * cell))
-                                      : CopyRow(to, from, length * cell);
+        const int64_t bytes = length * cell;
+        bytes <= 2 * kCacheLine ? CopyRow(to, from, bytes) : void(std::memcpy(to, from, bytes));
       };
       box.last().ForSpans(corner.at[Geometry::kLast], copy);
     });
@@ -73,8 +72,7 @@ struct UnwrappedGrid {
   Scratch cells;
 };
 
-// Copies the grid as patches, each of one cell along the first axis, or all if that is the only
-// one.
+// Copies the grid as patches, one for each cell of the first of several axes.
 Job Unwrap(WeightGradientArgs& args, Box& box, UnwrappedGrid& copy, int64_t threads) {
   ReadWindowsArgs read{args.dtype, args.windows, args.grid};
   Windows& layers = read.windows;

@@ -54,9 +54,8 @@ class PointsBySlab {
 };
 
 void AddPatches(const AddWindowsArgs& args, const Slab& slab);
-void Spread(const AddWindowsArgs& args, const Slab& slab);
 
-// The two ways in which that adds a block of `count` points, each with a row of `values`.
+// The two ways in which `spread` adds a block of `count` points, each with a row of `values`.
 template <class T>
 void SpreadByCell(const Slab& slab, const PointBlock<T>& block, const T* values, int count);
 template <class T>

@@ -1,6 +1,6 @@
 // Each step of a running sum waits for the one before, so many pieces are filtered side by side.
 #include "csrc/cpu/base/isa.h"
-#include "csrc/cpu/window/window.h"
+#include "csrc/cpu/policy/cost.h"
 
 namespace jaxext::cpu {
 namespace {

@@ -193,6 +193,7 @@ void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values,
   Dispatch<&MakeLines<T, kLanes>, &MakeLines<T, 2 * kLanes>, &MakeLines<T, 4 * kLanes>>()(windows,
                                                                                           values);
   const int rank = slab.box.rank();
+  for (int p = 0; tally && p < count; ++p) Tally(windows.ends[p] - windows.begins[p]);
   const auto add_plain = rank == 1   ? ChoosePlainLoop<T, 0>()
                          : rank == 2 ? ChoosePlainLoop<T, 1>()
                                      : ChoosePlainLoop<T, 2>();
