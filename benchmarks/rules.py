@@ -60,7 +60,7 @@ few, some = (
 compare(
     "gathered by XLA",
     without("gathered by XLA"),
-    looped(lambda x, i: x + x[i].sum()),
+    looped(lambda x, i: x + 1e-4 * x[i].sum()),
     values(8),
     few[0] % 8,
 )
@@ -114,4 +114,9 @@ compare(
     x,
 )
 matrix = sparse.BCOO((jnp.asarray(weights), jnp.stack([rows, cols], 1)), shape=(1000, 1000))
-compare("sparse array", without(sparse_arrays.lower), lambda a, x: a @ x, matrix, x)
+for name, dense in [("matrix", x), ("vector", x[:, 0])]:
+    compare(
+        f"sparse array, {name}", without(sparse_arrays.lower), lambda a, x: a @ x, matrix, dense
+    )
+compressed = sparse.BCSR.from_bcoo(matrix.sum_duplicates())
+compare("sparse array, BCSR", without(sparse_arrays.lower), lambda a, x: a @ x, compressed, x[:, 0])

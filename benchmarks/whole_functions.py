@@ -105,10 +105,6 @@ for n, m, inner in [(1024, 2**22, 1), (1, 2**22, 1), (2**22, 2**22, 1), (20000, 
         calls[str(count)] = waiting(jaxext.scatter_add, operand, indices, updates)
     few, many = alternate(calls, 1).values()
     extra = max(peak_growth(calls[str(count)]) - operand.nbytes, 0)
-    bound = (
-        17 * min(operand.size, 16 * updates.size)
-        + 10 * updates.size
-        + cores() * (count / 2 + 2**17)
-    )
+    bound = 3 * (2 * operand.nbytes + updates.nbytes + indices.nbytes) + cores() * 2**18
     growth = many.median / few.median
     print(f"| {n}, {m}, {inner} | {growth:.1f}x | {extra / 1e6:.0f} | {bound / 1e6:.0f} |")

@@ -239,5 +239,8 @@ def _deposit(
             patches = lax.expand_dims(values, range(len(shape), len(shape) + rank))
             windows = _nearest_cells(coordinates, edges.modes, grid)
             return primitives.add_patches(Op.ADD, grid, patches, windows)
-        windows, coordinates = Windows(None, Framing(edges.modes)), points.held(is_outside, coordinates)
+        windows, coordinates = (
+            Windows(None, Framing(edges.modes)),
+            points.held(is_outside, coordinates),
+        )
         return splines.deposit(grid, values, coordinates, windows, Spline.of(order, (0,) * rank))
