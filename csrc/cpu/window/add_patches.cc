@@ -44,7 +44,7 @@ class SharePrefetcher {
 
 // A way to combine a line is a function of (held, terms, the terms' bytes). This one is inlined.
 template <class Real>
-struct AddReals {
+struct AddLine {
   void operator()(char* held, const char* terms, int64_t bytes) const {
     ForVectors<Sum<Real>, 0, kCacheLine>(bytes, [&](int64_t at, auto sums) {
       sums.Load(held + at), sums.Add(terms + at), sums.Store(held + at);
@@ -181,8 +181,8 @@ void AddAll(const Line& add_line, const Slab& slab) {
 
 void AddPatches(const AddWindowsArgs& args, const Slab& slab) {
   if (args.op == Op::kAdd && args.dtype >= DType::kFloat32) {
-    return ComponentBytes(args.dtype) == 4 ? Dispatch<&AddAll<AddReals<float>>>()({}, slab)
-                                           : Dispatch<&AddAll<AddReals<double>>>()({}, slab);
+    return ComponentBytes(args.dtype) == 4 ? Dispatch<&AddAll<AddLine<float>>>()({}, slab)
+                                           : Dispatch<&AddAll<AddLine<double>>>()({}, slab);
   }
   auto line_of = [](auto combiner) -> AnyLine {
     const auto loop = Dispatch<&CombineLine<decltype(combiner)>>();
