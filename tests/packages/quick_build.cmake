@@ -1,4 +1,3 @@
 # Bazel builds the kernels as users do, and fuzzes them. The builds in these tests need not be fast.
 set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG" CACHE STRING "")
-set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)

@@ -45,7 +45,7 @@ def test_every_cpu_source_compiles_for_apple_silicon(zig, tmp_path):
 
 def test_clang_gives_the_same_bits(zig, tmp_path):
     """Optimised, and for a processor with FMA, into which Clang would contract by default."""
-    compiler = configure(zig, tmp_path, "-mcpu=x86_64_v3", "-DCMAKE_UNITY_BUILD=ON")
+    compiler = configure(zig, tmp_path, "-mcpu=x86_64_v3")
     run("cmake", "--build", ".", cwd=tmp_path)
     run(compiler, *fuzzer_sources(), "libjaxext_cpu.a", "-o", "fuzz", cwd=tmp_path)
     assert " 0 failed" in run("./fuzz", cwd=tmp_path, JAXEXT_FUZZ_CASES="300")
