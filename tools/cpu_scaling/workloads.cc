@@ -233,8 +233,6 @@ std::vector<Workload> ForPaths() {
       Gather({1, 5000, 16, 2, 1}),
       Gather({1, 1, 100'000, 100'000, 256}),
       Scatter("add", Op::kAdd, kF32, {1, 1, 100, 16, 1}),
-      Scatter("add", Op::kAdd, kF32, {1, 1, 4, 300, 1}),
-      Scatter("add", Op::kAdd, kF32, {1, 1, 100, 1000, 1}),
       Scatter("add", Op::kAdd, kF32, {1, 1, 100, 256, 1}),
       Scatter("add", Op::kAdd, kF32, {1, 1, 2, 256, 1}),
       Scatter("add-f16", Op::kAdd, DType::kFloat16, {1, 1, 100, 16, 1}),

@@ -45,7 +45,9 @@ void ShareOut(const ScatterArgs& args, int64_t shares, int64_t index_stride, Sca
     split.cuts.ranges = {{0, n, Min(shares, Max<int64_t>(most_chunks, 2))}};
     return;
   }
-  const int64_t scans = Max(kPolicy.scans, split.column_bytes / kPolicy.scan_cost);
+  // A scan also fetches the rows among its own, which costs little if they are single values.
+  const int64_t scans =
+      Max(kPolicy.scans + (split.column_bytes <= 8), split.column_bytes / kPolicy.scan_cost);
   const bool partitions = is_shared && m <= UINT32_MAX && Takes("partition", shares > scans);
   // With terms that cost nothing to find, spare ranges make up for a poor sample.
   const int64_t count = partitions ? 2 * shares : shares;
