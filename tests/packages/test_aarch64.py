@@ -25,7 +25,9 @@ def test_the_kernels_give_the_same_bits_on_arm(tmp_path):
     (module,) = tmp_path.glob("_cpu*.so")
     assert "AArch64" in run("readelf", "--file-header", module, cwd=tmp_path)
 
-    run(COMPILER, "-static", *fuzzer_sources(), "libjaxext_cpu.a", "-o", "fuzz", cwd=tmp_path)
+    # This libstdc++ names these weakly, so a static link would leave them out.
+    static = ["-static", *(f"-Wl,-u,pthread_cond_{f}" for f in ("broadcast", "wait", "destroy"))]
+    run(COMPILER, *static, *fuzzer_sources(), "libjaxext_cpu.a", "-o", "fuzz", cwd=tmp_path)
     brief = {f"JAXEXT_{part}": "0" for part in ("EVERY_POOL", "LARGE", "MANY_THREADS")}
     brief["JAXEXT_FUZZ_CASES"] = "72"
     assert " 0 failed" in run(
