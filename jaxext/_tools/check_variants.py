@@ -33,6 +33,7 @@ def variant_cases() -> Iterator[Any]:
     ]:
         yield from (ProductCase("triplets", dtype, (1, width)) for dtype in dtypes.split())
     yield from (WindowCase("spread", dtype) for dtype in ("complex64", "float64"))
+    yield WindowCase("interpolate", "float64", 4)
     yield from operator_cases()
     for mode in ("mirror", "reflect"):
         for operation in ("patches", "add_patches", "interpolate", "spread"):

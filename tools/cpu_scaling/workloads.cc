@@ -18,7 +18,7 @@ constexpr DType kF32 = DType::kFloat32, kC128 = DType::kComplex128;
 template <class T = char>
 T* Array(Call& call, int64_t bytes, int64_t touched = INT64_MAX) {
   const auto memory = std::make_shared<cpu::Scratch>();
-  std::memset(memory->Reserve(bytes + 1), 0x3f, bytes);
+  std::fill_n(memory->Reserve(bytes + 1), bytes, 0x3f);
   call.arrays.push_back(memory), call.bytes += Min(bytes, touched);
   return reinterpret_cast<T*>(memory->data());
 }
