@@ -63,5 +63,9 @@ def pytest_collection_modifyitems(config, items):
     seed = config.option.sample_seed
     for item in sorted(items, key=lambda item: sha256(f"{seed} {item.name}".encode()).digest()):
         cases[item.function].append(item)
-    kept = {item for ranked in cases.values() for item in ranked[:: config.option.sample]}
+    kept, step = set(), config.option.sample
+    for ranked in cases.values():
+        # The contract has thousands of cases, of which one run takes all.
+        is_contract = step > 1 and ranked[0].path.name.startswith("test_contract")
+        kept.update(ranked[:: 3 * step if is_contract else step])
     items[:] = [item for item in items if item in kept]

@@ -49,10 +49,22 @@ def on_one_device(name):
     return jax.jit(with_curvature(OPERATIONS[name].plain))(*sample(OPERATIONS[name], "float64"))
 
 
-@pytest.mark.parametrize("split", ["first", "last", "by turns", "by pairs", 0, 1])
+def distinct_splits(name):
+    arguments, splits = (
+        sample(OPERATIONS[name], "float64"),
+        ["by pairs", "by turns", "last", 1, 0, "first"],
+    )
+    return {tuple(specs_for(arguments, split)): split for split in splits}.values()
+
+
 @pytest.mark.parametrize(
-    ("name", "form", "kind"),
-    [(*each, "Auto") for each in FORMS] + [(name, "ours", "Explicit") for name in OPERATIONS],
+    ("name", "form", "kind", "split"),
+    [
+        (name, form, kind, split)
+        for name, form in FORMS
+        for kind in (["Auto", "Explicit"] if form == "ours" else ["Auto"])
+        for split in distinct_splits(name)
+    ],
 )
 def test_sharded_arguments(name, form, kind, split):
     row, expected, mesh = OPERATIONS[name], on_one_device(name), mesh_of(AxisType[kind])
