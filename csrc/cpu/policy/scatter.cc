@@ -45,9 +45,9 @@ void ShareOut(const ScatterArgs& args, int64_t shares, int64_t index_stride, Sca
     split.cuts.ranges = {{0, n, Min(shares, Max<int64_t>(most_chunks, 2))}};
     return;
   }
-  // A scan also fetches the rows among its own, which costs little if they are single values.
-  const int64_t scans =
-      Max(kPolicy.scans + (split.column_bytes <= 8), split.column_bytes / kPolicy.scan_cost);
+  // A scan also fetches others' terms, which costs little if they are single, stored values.
+  const bool is_light = args.updates && split.column_bytes <= 8;
+  const int64_t scans = Max(kPolicy.scans + is_light, split.column_bytes / kPolicy.scan_cost);
   const bool partitions = is_shared && m <= UINT32_MAX && Takes("partition", shares > scans);
   // With terms that cost nothing to find, spare ranges make up for a poor sample.
   const int64_t count = partitions ? 2 * shares : shares;

@@ -96,7 +96,7 @@ WeightedRows::WeightedRows(const SparseMatmulArgs& args)
 void WeightedRows::Sum(int64_t batch, Positions block, const uint32_t* starts, int sums,
                        int64_t first_byte, int64_t bytes, char* out) {
   was_picked_ = false;
-  Tally(block.count);
+  Tally(block.count * CeilDiv(bytes, 8));
   if (narrow_loop_ && !block.picked && narrow_loop_(args_, batch, block.first, starts, sums, out))
     return;
   const DType dtype = args_.dtype;
