@@ -270,4 +270,12 @@ auto WithCombiner(Op op, DType dtype, Visit visit) {
   __builtin_unreachable();
 }
 
+// The same for any operation.
+template <class Visit>
+auto WithCombinerOrLast(Op op, DType dtype, Visit visit) {
+  if (!KeepsLast(op)) return WithCombiner(op, dtype, visit);
+  return WithUnsigned(ElementBytes(dtype),
+                      [&](auto zero) { return visit(Last<decltype(zero)>{}); });
+}
+
 }  // namespace jaxext

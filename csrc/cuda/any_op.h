@@ -84,19 +84,17 @@ using AnyOps =
                      ComplexExtreme<uint32_t>>,
                AnyOf<Bits128, Bits128, ComplexMultiplication<double>, ComplexExtreme<uint64_t>>>;
 
-// As WithCombiner, for any operation, with a combiner for which there are kernels.
+// As WithCombinerOrLast, with a combiner for which there are kernels.
 template <class Visit>
 void WithKernelCombiner(Op op, DType dtype, Visit visit) {
-  auto shared = [&](auto combiner) {
+  WithCombinerOrLast(op, dtype, [&](auto combiner) {
     if constexpr (kIsRealSum<decltype(combiner)>) {
       visit(combiner);
     } else {
       constexpr int kBytes = sizeof(typename decltype(combiner)::Value);
       visit(std::tuple_element_t<__builtin_ctz(kBytes), AnyOps>(combiner));
     }
-  };
-  if (!KeepsLast(op)) return WithCombiner(op, dtype, shared);
-  WithUnsigned(ElementBytes(dtype), [&](auto zero) { shared(Last<decltype(zero)>{}); });
+  });
 }
 
 }  // namespace jaxext::cuda

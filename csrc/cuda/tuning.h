@@ -40,7 +40,7 @@ inline GatherChoice ChooseGather(const GatherArgs& args) {
     return {GatherPath::kDirect, unit};
   }
   const bool vectors = WidestAccess(args.result, shape.m * unit) >= StagedVector(unit) * unit;
-  // Spans are long enough that copying the tables is a small component of the work.
+  // Spans are long enough that copying the tables is a small part of the work.
   const int64_t step = kGatherThreads * (vectors ? StagedVector(unit) : 1);
   const int64_t span = CeilDiv(Max<int64_t>(8 * shape.n, 1024), step) * step;
   const int64_t spare = Rows(shape) * CeilDiv(shape.m, span) / kEnoughBlocks;

@@ -56,8 +56,7 @@ void CombineIntoResult(const ScatterArgs& args, int64_t first_row, int64_t end_r
   if (args.op == Op::kAdd && IsHalf(args.dtype) && args.shape.m > 1)
     return SumFewHalves(args, first_row, end_row);
   auto combine = [&](auto combiner) { CombineRows(combiner, args, first_row, end_row); };
-  if (!KeepsLast(args.op)) return WithCombiner(args.op, args.dtype, combine);
-  WithUnsigned(ElementBytes(args.dtype), [&](auto zero) { combine(Last<decltype(zero)>{}); });
+  WithCombinerOrLast(args.op, args.dtype, combine);
 }
 
 }  // namespace

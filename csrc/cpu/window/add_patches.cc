@@ -188,10 +188,7 @@ void AddPatches(const AddWindowsArgs& args, const Slab& slab) {
     const auto loop = Dispatch<&CombineLine<decltype(combiner)>>();
     return [=](char* held, const char* terms, int64_t size) { loop(combiner, held, terms, size); };
   };
-  auto line_of_last = [&](auto zero) { return line_of(Last<decltype(zero)>{}); };
-  AddAll(KeepsLast(args.op) ? WithUnsigned(ElementBytes(args.dtype), line_of_last)
-                            : WithCombiner(args.op, args.dtype, line_of),
-         slab);
+  AddAll(WithCombinerOrLast(args.op, args.dtype, line_of), slab);
 }
 
 }  // namespace jaxext::cpu
