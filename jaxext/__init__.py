@@ -8,6 +8,7 @@ with _version.naming_versions("jaxext"):
     from jaxext._lookup import running_totals as _running_totals
     from jaxext._lookup.api import scatter_add, take
     from jaxext._lookup.plans import Plan, plan
+    from jaxext._matrices.kron import kron
     from jaxext._matrices.sparse import SparseMatrix, sparse_matrix
     from jaxext._matrices.terms import SparseTerms, WeightedTerms, sparse_terms
     from jaxext._matrices.traces import partial_trace, trace
@@ -19,6 +20,7 @@ with _version.naming_versions("jaxext"):
         min,
         segment_argmax,
         segment_argmin,
+        segment_log_softmax,
         segment_logsumexp,
         segment_max,
         segment_mean,
@@ -26,6 +28,7 @@ with _version.naming_versions("jaxext"):
         segment_prod,
         segment_softmax,
         segment_sum,
+        segment_var,
     )
     from jaxext._rewrite.explain import explain, explain_on
     from jaxext._rewrite.switch import disable, enable, enabled
@@ -37,6 +40,7 @@ with _version.naming_versions("jaxext"):
     from jaxext._window.coordinates import deposit, map_coordinates, spline_filter
     from jaxext._window.plans import PointPlan, plan_points
     from jaxext._window.slices import prefix, window
+    from jaxext._window.spline import Spline, spline
 
     # Errors and `explain` then name the user's line, not ours.
     _sources.register_exclusion(__path__[0])
@@ -51,6 +55,7 @@ __all__ = [
     "PointPlan",
     "SparseMatrix",
     "SparseTerms",
+    "Spline",
     "WeightedTerms",
     "add_patches",
     "at",
@@ -66,6 +71,7 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "interpolate",
+    "kron",
     "map_coordinates",
     "max",
     "min",
@@ -78,6 +84,7 @@ __all__ = [
     "scatter_add",
     "segment_argmax",
     "segment_argmin",
+    "segment_log_softmax",
     "segment_logsumexp",
     "segment_max",
     "segment_mean",
@@ -85,9 +92,11 @@ __all__ = [
     "segment_prod",
     "segment_softmax",
     "segment_sum",
+    "segment_var",
     "sparse_matmul",
     "sparse_matrix",
     "sparse_terms",
+    "spline",
     "spline_filter",
     "spread",
     "take",

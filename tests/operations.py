@@ -2,6 +2,7 @@
 
 test_contract*.py hold every row to the same properties. A sample is made for a `table`, the length
 of the axis that is indexed, and a `count` of indices, entries or points. Either may be symbolic.
+benchmarks/sweep.py times every row, and sets WIDTH and HEIGHT too.
 """
 
 import contextlib
@@ -14,16 +15,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import sparse
+from jax.scipy.ndimage import map_coordinates
 
 import jaxext
 from jaxext._rewrite import table as rule_table
 
-WIDTH = 4
+WIDTH = 4  # Of a row.
+HEIGHT = 4  # The number of segments, or of a matrix's rows.
 
 
 class Values(NamedTuple):
     shape: tuple
     is_real: bool = False
+    cells: tuple = ()  # If they are coordinates, the grid's.
 
 
 class Indices(NamedTuple):
@@ -42,6 +46,14 @@ class Operation(NamedTuple):
     needs_out_sharding: bool = False  # Where JAX finds an explicit sharding ambiguous.
     # With which `enable()` sends the sample to our kernels. None if JAX writes it with no scatter.
     gathers: str | None = "auto"
+    # The rest is for timing.
+    peer: Callable | None = None  # The fastest way in JAX, if that is not the plain form.
+    modes: tuple = ()  # That ours and the peer both take as `mode`.
+
+    @property
+    def prepares(self):
+        """Whether it makes a plan or a matrix, which a program does only once."""
+        return any(kind in self.covers for kind in ("Plan", "Matrix", "Terms", "kron"))
 
     @contextlib.contextmanager
     def form(self, name, runner="jaxext"):
@@ -69,11 +81,11 @@ def _cells(n, m):
 
 
 def _segments(n, m):
-    return Values((m, WIDTH)), Indices((m,), WIDTH)
+    return Values((m, WIDTH)), Indices((m,), HEIGHT)
 
 
 def _entries(n, m):
-    return Values((m,)), Indices((m,), WIDTH), Indices((m,), n), Values((n, WIDTH))
+    return Values((m,)), Indices((m,), HEIGHT), Indices((m,), n), Values((n, WIDTH))
 
 
 def _points(n, m):
@@ -81,7 +93,7 @@ def _points(n, m):
 
 
 def _coordinates(n, m):
-    return Values((n, WIDTH)), Values((1, m), is_real=True)
+    return Values((n, WIDTH)), Values((1, m), is_real=True, cells=(n,))
 
 
 def _linear_taps(x, where):
@@ -109,11 +121,26 @@ def _cubic_filter(x):
     return jnp.linalg.inv((4 * same + jnp.roll(same, 1, 0) + jnp.roll(same, -1, 0)) / 6) @ x
 
 
+def _filter_by_fft(x):
+    response = (4 + 2 * jnp.cos(2 * np.pi * jnp.fft.fftfreq(len(x), dtype=x.real.dtype))) / 6
+    found = jnp.fft.ifft(jnp.fft.fft(x, axis=0) / response[:, None], axis=0)
+    return found if x.dtype.kind == "c" else found.real
+
+
+def _cubic_map(x, where):
+    """Along a periodic first axis."""
+    below = jnp.floor(where.T)
+    t, cells = where.T - below, (below % x.shape[0]).astype(np.int32)
+    weights = [(1 - t) ** 3, 3 * t**3 - 6 * t**2 + 4, 3 * (t + t**2 - t**3) + 1, t**3]
+    cells = (cells + jnp.arange(-1, 3, dtype=np.int32)[None]) % x.shape[0]
+    return _weighed(jnp.concatenate(weights, 1) / 6, x[cells]).sum(1)
+
+
 def _by_segment(combine, start):
     """JAX's own has no derivative for a product, and this one has no scatter."""
 
     def function(x, ids):
-        is_own = (ids[None] == jnp.arange(WIDTH, dtype=ids.dtype)[:, None])[..., None]
+        is_own = (ids[None] == jnp.arange(HEIGHT, dtype=ids.dtype)[:, None])[..., None]
         return combine(jnp.where(is_own, x[None], start), 1)
 
     return function
@@ -132,25 +159,30 @@ def _scattered_product(x, ids, factors):
 
 
 def _mean(x, ids):
-    counts = jax.ops.segment_sum(jnp.ones_like(x.real), ids, WIDTH)
-    return jax.ops.segment_sum(x, ids, WIDTH) / jnp.maximum(counts, 1).astype(x.dtype)
+    counts = jax.ops.segment_sum(jnp.ones_like(x.real), ids, HEIGHT)
+    return jax.ops.segment_sum(x, ids, HEIGHT) / jnp.maximum(counts, 1).astype(x.dtype)
+
+
+def _variance(x, ids):
+    gaps = x - _mean(x, ids)[ids]
+    return _mean((gaps * gaps.conj()).real, ids)
 
 
 def _logsumexp(x, ids):
-    shift = lax.stop_gradient(jax.ops.segment_max(x.real, ids, WIDTH)).astype(x.dtype)
-    return jnp.log(jax.ops.segment_sum(jnp.exp(x - shift[ids]), ids, WIDTH)) + shift
+    shift = lax.stop_gradient(jax.ops.segment_max(x.real, ids, HEIGHT)).astype(x.dtype)
+    return jnp.log(jax.ops.segment_sum(jnp.exp(x - shift[ids]), ids, HEIGHT)) + shift
 
 
-def _product(w, rows, cols, x, height=WIDTH):
-    return jax.ops.segment_sum(w[:, None] * x[cols], rows, height)
+def _product(w, rows, cols, x, height=None):
+    return jax.ops.segment_sum(w[:, None] * x[cols], rows, height or HEIGHT)
 
 
 def _bcoo(w, rows, cols, n):
-    return sparse.BCOO((w, jnp.stack([rows, cols], 1)), shape=(WIDTH, n))
+    return sparse.BCOO((w, jnp.stack([rows, cols], 1)), shape=(HEIGHT, n))
 
 
 def _matrix(w, rows, cols, n):
-    return jaxext.sparse_matrix((w, (rows, cols)), (WIDTH, n))
+    return jaxext.sparse_matrix((w, (rows, cols)), (HEIGHT, n))
 
 
 def _constant_matrices():
@@ -196,15 +228,21 @@ def _updating(method):
     return Operation(
         "at",
         _with_updates,
-        lambda x, i, u: getattr(jaxext.at(x)[i], method)(u),
-        lambda x, i, u: getattr(x.at[i], method)(u),
+        lambda x, i, u, **options: getattr(jaxext.at(x)[i], method)(u, **options),
+        jax_form := lambda x, i, u, **options: getattr(x.at[i], method)(u, **options),
         takes_complex=method not in ("min", "max"),
+        peer=jax_form,
+        modes=("drop", "clip"),
     )
 
 
 def _segment(name, plain=None, **options):
-    plain = plain or (lambda x, ids: getattr(jax.ops, name)(x, ids, WIDTH))
-    return Operation(name, _segments, lambda *a: getattr(jaxext, name)(*a, WIDTH), plain, **options)
+    def by(library):
+        return lambda x, ids, **mode: getattr(library, name)(x, ids, HEIGHT, **mode)
+
+    if hasattr(jax.ops, name):
+        options |= {"peer": by(jax.ops), "modes": ("drop", "clip")}
+    return Operation(name, _segments, by(jaxext), plain or by(jax.ops), **options)
 
 
 def _winners(name):
@@ -212,14 +250,15 @@ def _winners(name):
     find, worst = {"argmax": (jnp.argmax, -np.inf), "argmin": (jnp.argmin, np.inf)}[name]
 
     def plain(x, ids):
-        is_own = (ids[None] == jnp.arange(WIDTH, dtype=ids.dtype)[:, None])[..., None]
+        is_own = (ids[None] == jnp.arange(HEIGHT, dtype=ids.dtype)[:, None])[..., None]
         masked = jnp.where(is_own, x[None], worst)
         return jnp.where((masked == worst).all(1), is_own.argmax(1), find(masked, 1))
 
     def in_two_passes(x, ids):
         x, places = lax.stop_gradient(x), lax.broadcasted_iota(int, x.shape, 0)
-        best = getattr(jax.ops, f"segment_{name[3:]}")(x, ids, WIDTH)
-        return jax.ops.segment_min(jnp.where(x == best[ids], places, x.shape[0]), ids, WIDTH)
+        best = getattr(jax.ops, f"segment_{name[3:]}")(x, ids, HEIGHT)
+        first = jax.ops.segment_min(jnp.where(x == best[ids], places, x.shape[0]), ids, HEIGHT)
+        return jnp.where(first > x.shape[0], -1, first)
 
     def scaled(positions):
         def function(x, ids):
@@ -227,14 +266,14 @@ def _winners(name):
                 positions(x, ids),
                 jaxext.prefix(x, x.shape[0]) if isinstance(x, np.ndarray) else x,
             )
-            return x[:, None] * (1 + places[None].astype(x.dtype))
+            return x[:4, None] * (1 + places[None].astype(x.dtype))
 
         return function
 
     ours = getattr(jaxext, f"segment_{name}")
     return Operation(
-        f"segment_{name}", _segments, scaled(lambda *a: ours(*a, WIDTH)), scaled(plain), False
-    )._replace(rerouted=scaled(in_two_passes), gathers="all")
+        f"segment_{name}", _segments, scaled(lambda *a: ours(*a, HEIGHT)), scaled(plain), False
+    )._replace(rerouted=scaled(in_two_passes), peer=scaled(in_two_passes), gathers="all")
 
 
 def _set_last(x, i, u):
@@ -247,15 +286,18 @@ OPERATIONS = {
     "take": Operation(
         "take",
         _table_and_indices,
-        lambda x, i: jaxext.take(x, i, 0),
+        lambda x, i, **options: jaxext.take(x, i, 0, **options),
         lambda x, i: x[i],
+        peer=lambda x, i, **options: jnp.take(x, i, 0, **options) if options else x[i],
+        modes=("fill", "clip", "wrap"),
         reads_little=True,
     ),
     "take_along_axis": Operation(
         "take_along_axis",
         lambda n, m: (Values((n, WIDTH)), Indices((m, WIDTH), n)),
         lambda x, i, **options: jaxext.take_along_axis(x, i, 0, **options),
-        lambda x, i: jnp.take_along_axis(x, i, 0),
+        lambda x, i, **options: jnp.take_along_axis(x, i, 0, **options),
+        modes=("fill", "clip"),
         needs_out_sharding=True,
         reads_little=True,
     ),
@@ -273,7 +315,8 @@ OPERATIONS = {
         "at",
         _cells,
         lambda x, i, j, **options: jaxext.at(x)[i, j].get(**options),
-        lambda x, i, j: x[i, j],
+        lambda x, i, j, **options: x.at[i, j].get(**options),
+        modes=("fill", "clip"),
         reads_little=True,
         needs_out_sharding=True,
     ),
@@ -281,7 +324,8 @@ OPERATIONS = {
         "at",
         lambda n, m: (*_cells(n, m), Values((m,))),
         lambda x, i, j, u, **options: jaxext.at(x)[i, j].add(u, **options),
-        lambda x, i, j, u: x.at[i, j].add(u),
+        lambda x, i, j, u, **options: x.at[i, j].add(u, **options),
+        modes=("drop", "clip"),
         needs_out_sharding=True,
     ),
     **{f"at {method}": _updating(method) for method in ("subtract", "min", "max")},
@@ -293,7 +337,7 @@ OPERATIONS = {
     "segment_prod": _segment(
         "segment_prod",
         _by_segment(jnp.prod, 1),
-        rerouted=lambda x, ids: _scattered_product(jnp.ones((WIDTH, WIDTH), x.dtype), ids, x),
+        rerouted=lambda x, ids: _scattered_product(jnp.ones((HEIGHT, WIDTH), x.dtype), ids, x),
     ),
     "segment_min": _segment("segment_min", takes_complex=False),
     "segment_max": _segment("segment_max", takes_complex=False),
@@ -304,6 +348,10 @@ OPERATIONS = {
     "segment_softmax": _segment(
         "segment_softmax", lambda x, ids: jnp.exp(x - _logsumexp(x, ids)[ids])
     ),
+    "segment_log_softmax": _segment(
+        "segment_log_softmax", lambda x, ids: x - _logsumexp(x, ids)[ids]
+    ),
+    "segment_var": _segment("segment_var", _variance),
     "max": Operation(
         "max",
         lambda n, m: (Values((n, WIDTH)),),
@@ -336,6 +384,7 @@ OPERATIONS = {
         lambda x: jnp.trace(x, 1, 0, 2),
         gathers=None,
         reads_little=True,
+        peer=lambda x: jnp.diagonal(x, 1, 0, 2).sum(-1),
     ),
     "partial_trace": Operation(
         "partial_trace",
@@ -347,7 +396,7 @@ OPERATIONS = {
     "sparse_matmul": Operation(
         "sparse_matmul",
         _entries,
-        lambda *a: jaxext.sparse_matmul(*a, WIDTH),
+        lambda *a: jaxext.sparse_matmul(*a, HEIGHT),
         _product,
         reads_little=True,
     ),
@@ -369,7 +418,7 @@ OPERATIONS = {
         "SparseMatrix",
         _entries,
         lambda w, rows, cols, x: (
-            (a := jaxext.sparse_matrix((w, (cols, rows)), (x.shape[0], WIDTH)).T).with_data(
+            (a := jaxext.sparse_matrix((w, (cols, rows)), (x.shape[0], HEIGHT)).T).with_data(
                 2 * a.data
             )
             @ x
@@ -386,15 +435,37 @@ OPERATIONS = {
     ),
     "sum_duplicates": Operation(
         "SparseMatrix",
-        lambda n, m: (Values((m,)), *2 * [Indices((m,), WIDTH)]),
-        lambda *a: (b := _matrix(*a, WIDTH).sum_duplicates()).with_data(b.data**2).todense(),
-        lambda w, rows, cols: jnp.zeros((WIDTH, WIDTH), w.dtype).at[rows, cols].add(w) ** 2,
+        lambda n, m: (Values((m,)), *2 * [Indices((m,), HEIGHT)]),
+        lambda *a: (b := _matrix(*a, HEIGHT).sum_duplicates()).with_data(b.data**2).todense(),
+        lambda w, rows, cols: jnp.zeros((HEIGHT, HEIGHT), w.dtype).at[rows, cols].add(w) ** 2,
     ),
     "multiply_add": Operation(
         "SparseMatrix",
-        lambda n, m: (*_entries(n, m), Values((WIDTH, WIDTH)), Values(())),
+        lambda n, m: (*_entries(n, m), Values((HEIGHT, WIDTH)), Values(())),
         lambda w, rows, cols, x, y, c: _matrix(w, rows, cols, x.shape[0]).multiply_add(x, y, c, c),
         lambda w, rows, cols, x, y, c: c * (_product(w, rows, cols, x) + y),
+    ),
+    "kron": Operation(
+        "kron",
+        _entries,
+        lambda w, rows, cols, x: (
+            jaxext.kron(
+                np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(w.dtype.name)),
+                _matrix(w, rows, cols, x.shape[0]),
+            )
+            @ jnp.tile(x, (2, 1))
+        ),
+        lambda *a: jnp.concatenate([2 * (y := _product(*a)), y]),
+    ),
+    "scaled sums of a matrix": Operation(
+        "SparseMatrix",
+        lambda n, m: (Values((m,)), *2 * [Indices((m,), HEIGHT)], Values((HEIGHT,))),
+        lambda w, rows, cols, d: (
+            (a := _matrix(w, rows, cols, HEIGHT)).multiply(d).sum(1) + a.trace()
+        ),
+        lambda w, rows, cols, d: (
+            jax.ops.segment_sum(w * d[cols], rows, HEIGHT) + jnp.where(rows == cols, w, 0).sum()
+        ),
     ),
     "terms @ x": Operation(
         "sparse_terms SparseTerms WeightedTerms",
@@ -424,11 +495,18 @@ OPERATIONS = {
         lambda c: jnp.tensordot(c, _matrices_like(c), 1),
         gathers=None,
     ),
+    "terms as a matrix": Operation(
+        "WeightedTerms",
+        lambda n, m: (Values((3,)),),
+        lambda c: jaxext.sparse_matrix(_sum_of_terms(c)).sum(0) + _sum_of_terms(c).diagonal(),
+        lambda c: (a := jnp.tensordot(c, _matrices_like(c), 1)).sum(0) + a.diagonal(),
+        gathers=None,
+    ),
     "todense": Operation(
         "SparseMatrix",
-        lambda n, m: (Values((m,)), *2 * [Indices((m,), WIDTH)]),
-        lambda *a: _matrix(*a, WIDTH).todense(),
-        lambda w, rows, cols: jnp.zeros((WIDTH, WIDTH), w.dtype).at[rows, cols].add(w),
+        lambda n, m: (Values((m,)), *2 * [Indices((m,), HEIGHT)]),
+        lambda *a: _matrix(*a, HEIGHT).todense(),
+        lambda w, rows, cols: jnp.zeros((HEIGHT, HEIGHT), w.dtype).at[rows, cols].add(w),
     ),
     "patches": Operation(
         "patches",
@@ -472,6 +550,22 @@ OPERATIONS = {
         _plain_map,
         reads_little=True,
     ),
+    "warp": Operation(
+        "map_coordinates",
+        lambda n, m: (Values((n, WIDTH)), Values((2, m), is_real=True, cells=(n, WIDTH))),
+        lambda x, where, mode="nearest": jaxext.map_coordinates(x, where, 1, mode),
+        lambda x, where, mode="nearest": map_coordinates(x, list(where), 1, mode),
+        reads_little=True,
+        gathers=None,
+        modes=("constant", "wrap", "mirror", "reflect"),
+    ),
+    "spline": Operation(
+        "spline Spline",
+        _coordinates,
+        lambda x, where: jaxext.spline(x, 3, ("wrap",))(where),
+        lambda x, where: _cubic_map(_cubic_filter(x), where),
+        peer=lambda x, where: _cubic_map(_filter_by_fft(x), where),
+    ),
     "cut": Operation(
         "map_coordinates",
         lambda n, m: _coordinates(2, m),  # Half of the points lie beyond the last cell.
@@ -489,6 +583,7 @@ OPERATIONS = {
         lambda n, m: (Values((n, WIDTH)),),
         lambda x: jaxext.spline_filter(x, 3, ("wrap",)),
         _cubic_filter,
+        peer=_filter_by_fft,
         gathers=None,
     ),
 }
@@ -500,13 +595,20 @@ EXACT_ON_INTEGERS = [
     *"segment_sum segment_min segment_max patches add_patches".split(),
     *("planned take", "add to cells", "at subtract", "at min", "at max", "matrix @ x"),
 ]
+SUMS = "scatter_add segment_sum add_patches todense trace partial_trace".split()
+SUMS += ["add to cells", "at subtract"]
+WITHOUT_CALLS_IN_A_LOOP = [
+    *(name for name in EXACT_ON_INTEGERS if name != "matrix @ x"),
+    *("trace", "partial_trace"),
+]
 # The arguments whose shape or dtype a row's own code reads, so that they must be arrays.
 READ_BY_ROW = {
     **dict.fromkeys(["planned take", "planned points", "segment_argmin", "segment_argmax"], (0,)),
     **dict.fromkeys(["matrix @ x", "transpose with other data", "multiply_add"], (3,)),
     **dict.fromkeys(["terms @ x", "x @ terms.H", "multiply_add of terms"], (1,)),
     "matrix arithmetic": (0, 3),
-    "terms.todense": (0,),
+    **dict.fromkeys(["terms.todense", "terms as a matrix"], (0,)),
+    "kron": (0, 3),
 }
 FORMS = [(name, "ours") for name in OPERATIONS]
 FORMS += [(name, "enabled") for name, row in OPERATIONS.items() if row.gathers]

@@ -1,6 +1,7 @@
 """Helpers that the tests share."""
 
 import argparse
+import contextlib
 import functools
 import itertools
 import os
@@ -17,6 +18,7 @@ import pytest
 
 import jaxext
 from jaxext._core.registry import DEFINITIONS
+from jaxext._lowering.values import decided_runner
 from jaxext._native import backends
 from jaxext._tools import check
 from jaxext._tools.check_cases import DTYPES
@@ -27,7 +29,8 @@ __all__ = ["DTYPES"]
 ROOT = Path(__file__).parent.parent
 INDEX_DTYPES = [name for name in DTYPES if "int" in name]
 EMULATED = bool(os.environ.get("JAXEXT_HOST_LAUNCHER"))
-MERGING_CALL = "merge" if jaxext.backend().startswith("CPU") else "first_positions"
+ON_CPU_KERNELS = jaxext.backend().startswith("CPU")
+MERGING_CALL = "merge" if ON_CPU_KERNELS else "first_positions"
 
 
 def values(random, shape, dtype="float64"):
@@ -120,6 +123,16 @@ def lowered(function, *args, platform="cuda", **options):
     if platform == "cuda" and backends.cuda_problem:
         pytest.skip("this build has no CUDA library")
     return jax.jit(function, **options).trace(*args).lower(lowering_platforms=(platform,)).as_text()
+
+
+@contextlib.contextmanager
+def only_kernels():
+    """What is lowered here is given to the kernels, however small it is."""
+    token = decided_runner.set("jaxext")
+    try:
+        yield
+    finally:
+        decided_runner.reset(token)
 
 
 def on_fallbacks(monkeypatch, function, *args):

@@ -58,7 +58,7 @@ def test_get_and_its_gradient_match_jax(seed):
     options = {"mode": pick(random, MODES), "fill_value": pick(random, [None, 1])}
     ours = with_pullback(lambda x: jaxext.at(x)[index].get(**options))
     assert_same(ours(x), with_pullback(lambda x: x.at[index].get(**options))(x))
-    assert not uses_xla_indexing(lowered(ours, x, platform="cpu"))
+    assert not uses_xla_indexing(lowered(ours, x))
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -76,7 +76,7 @@ def test_updates_and_their_gradients_match_jax(seed):
     ours = with_pullback(lambda x, u: getattr(jaxext.at(x)[index], method)(u, mode=mode))
     theirs = with_pullback(lambda x, u: getattr(x.at[index], method)(u, mode=mode))
     assert_close(ours(x, updates), theirs(x, updates))
-    assert not uses_xla_indexing(lowered(ours, x, updates, platform="cpu"))
+    assert not uses_xla_indexing(lowered(ours, x, updates))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -163,7 +163,7 @@ def test_vmap_over_scalar_and_array_indices():
         return with_pullback(lambda x: jax.vmap(one)(x, i, j))
 
     assert_same(mapped(jaxext.at)(x), mapped(lambda x: x.at)(x))
-    assert not uses_xla_indexing(lowered(mapped(jaxext.at), x, platform="cpu"))
+    assert not uses_xla_indexing(lowered(mapped(jaxext.at), x))
 
 
 def test_several_indices_sum_in_the_order_of_one():

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from jax.experimental import sparse
 from operations import (
     EXACT_ON_INTEGERS,
@@ -14,6 +15,7 @@ from operations import (
     NOT_OPERATIONS,
     OPERATIONS,
     READ_BY_ROW,
+    WITHOUT_CALLS_IN_A_LOOP,
     Indices,
     dtype_of,
     of_values,
@@ -22,7 +24,7 @@ from operations import (
     with_gradient,
     with_second_derivative,
 )
-from support import INDEX_DTYPES, assert_bits, assert_close
+from support import INDEX_DTYPES, ON_CPU_KERNELS, assert_bits, assert_close, calls_in, only_kernels
 
 import jaxext
 
@@ -43,6 +45,33 @@ def test_eager_equals_jit_equals_jax(name, either_precision):
     eager = row.ours(*arguments)
     assert_bits(eager, jax.jit(row.ours)(*arguments))
     assert_close(eager, jax.jit(row.plain)(*arguments), 1e-11 if jax.enable_x64.value else 1e-5)
+
+
+@every_operation
+@pytest.mark.parametrize("scale", [1, 1e-38], ids=["normal", "subnormal"])
+def test_in_a_small_loop_it_has_the_kernels_bits(name, scale):
+    """XLA runs some of it there, and would flush subnormals, or contract a product into a sum."""
+    row = OPERATIONS[name]
+    arguments = sample(
+        row, "complex64" if row.takes_complex and scale == 1 else "float32", count=12
+    )
+    arguments[0] = arguments[0] * np.float32(scale)
+
+    def in_a_loop():
+        function = with_gradient(row.ours) if scale == 1 else row.ours
+        stacked = [np.stack([x, x[::-1] if x.ndim else x]) for x in arguments]
+        return jax.jit(lambda *a: lax.map(lambda each: function(*each), a)).lower(*stacked), stacked
+
+    with only_kernels():
+        by_kernels, stacked = in_a_loop()
+    chosen, _ = in_a_loop()
+    assert calls_in(by_kernels.as_text()) or name == "prefix"
+    assert (
+        not ON_CPU_KERNELS or name not in WITHOUT_CALLS_IN_A_LOOP or not calls_in(chosen.as_text())
+    )
+    found, expected = (jax.tree.leaves(f.compile()(*stacked)) for f in (chosen, by_kernels))
+    for pair in zip(found, expected, strict=True):
+        assert_bits(*pair) if name in WITHOUT_CALLS_IN_A_LOOP else assert_close(*pair, 1e-4)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from jax import lax
 from jax.experimental import sparse
 from support import (
     EMULATED,
+    ON_CPU_KERNELS,
     assert_bits,
     assert_close,
     calls_in,
@@ -210,7 +211,7 @@ def test_explain_gives_each_operations_line():
     assert found == [
         ("gather", "XLA", 3),
         ("gather", "XLA", 4),
-        ("scatter-add", "jaxext", 5),
+        ("scatter-add", "XLA" if ON_CPU_KERNELS else "jaxext", 5),
         ("scatter-max", "XLA", 6),
         ("scatter-set", "XLA", 6),
     ]

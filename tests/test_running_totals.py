@@ -44,7 +44,7 @@ def test_each_steps_finished_sums_are_added(dtype):
 
 
 def test_its_memory_does_not_follow_the_table():
-    arguments = np.zeros((N, 64)), TOKENS[:, :16], np.ones((3, 16, 64))
+    arguments = np.zeros((N, 64)), TOKENS[:, :80], np.ones((3, 80, 64))
     program = jax.jit(gradient).lower(*arguments).compile()
     assert program.memory_analysis().temp_size_in_bytes < arguments[0].nbytes / 10
     assert MERGING_CALL in calls_in(program.as_text())

@@ -17,6 +17,7 @@ from support import (
     collectives_in,
     lowered,
     normal,
+    only_kernels,
     run_script,
     values,
 )
@@ -39,7 +40,8 @@ def run(function, mesh, arrays, specs, set_mesh=True):
         jax.device_put(x, NamedSharding(mesh, spec)) for x, spec in zip(arrays, specs, strict=True)
     ]
     with jax.set_mesh(mesh) if set_mesh else contextlib.nullcontext():
-        program = jax.jit(function).lower(*arrays).compile()
+        with only_kernels():
+            program = jax.jit(function).lower(*arrays).compile()
         text = program.as_text()
         assert calls_in(text)
         return program(*arrays), collectives_in(text)

@@ -55,9 +55,17 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.ndarray(shape, dtype, room, -room.ctypes.data % _ALIGNMENT)
 
 
-def aligned(x: np.ndarray) -> np.ndarray:
-    """NumPy copies a large array several times as fast as JAX would."""
-    return _snapshot(x) if x.ctypes.data % _ALIGNMENT else x
+def on_device(arrays: Any) -> Any:
+    """For a pytree whose NumPy arrays are our own, so that a CPU may use them where they lie."""
+
+    def placed(x: Any) -> jax.Array:
+        if isinstance(x, jax.Array):
+            return x
+        # NumPy copies a large array several times as fast as JAX would.
+        return jax.device_put(_snapshot(x) if x.ctypes.data % _ALIGNMENT else x, may_alias=True)
+
+    with jax.ensure_compile_time_eval():
+        return jax.tree.map(placed, arrays)
 
 
 def has_64_bit_integers(x: Any) -> bool:

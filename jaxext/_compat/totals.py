@@ -8,21 +8,23 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad
 
 
-def transpose_into_total(primitive: Primitive, add: Callable[..., Any]) -> None:
-    """For a primitive that is linear in its first argument alone.
+def transpose_into_totals(primitive: Primitive, add: Callable[..., Any]) -> None:
+    """`add(number of the input, its total, cotangent, *inputs, **params)` gives the new total.
 
-    `add(total, cotangent, *other arguments, **params)` gives the new total, or None to leave it to
-    the usual rule.
+    It may give None, to leave that input to the usual rule.
     """
 
-    def rule(cotangent: Any, first: GradAccum, *others: Any, **params: Any) -> None:
-        if isinstance(first, NullAccum):
-            return
-        if isinstance(first, ValAccum):
-            if (total := add(first.val, cotangent, *others, **params)) is not None:
-                first.val = total
-                return
-        usual = ad.primitive_transposes[primitive]
-        first.accum(usual(cotangent, ad.UndefinedPrimal(first.aval), *others, **params)[0])
+    def rule(cotangent: Any, *inputs: Any, **params: Any) -> None:
+        plain = [ad.UndefinedPrimal(x.aval) if isinstance(x, GradAccum) else x for x in inputs]
+        usual = None
+        for number, x in enumerate(inputs):
+            if not isinstance(x, GradAccum) or isinstance(x, NullAccum):
+                continue
+            if isinstance(x, ValAccum) and ad.Zero not in (type(x.val), type(cotangent)):
+                if (total := add(number, x.val, cotangent, *plain, **params)) is not None:
+                    x.val = total
+                    continue
+            usual = usual or ad.primitive_transposes[primitive](cotangent, *plain, **params)
+            x.accum(usual[number])
 
     fancy_transposes[primitive] = rule

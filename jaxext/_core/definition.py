@@ -16,6 +16,7 @@ from jax.extend.mlir import ir
 from jaxext import _compat
 from jaxext._core.reduced import complete
 from jaxext._core.shares import Share
+from jaxext._core.small_work import Work
 from jaxext._lowering.values import Context
 from jaxext._types import Params
 
@@ -174,6 +175,20 @@ class Definition(abc.ABC, Generic[P]):
     @abc.abstractmethod
     def fallback(self, call: Call[P]) -> jax.Array:
         """Computes it with JAX's operations, for a platform that has no kernels."""
+
+    def work(self, call: Call[P]) -> Work | None:
+        """Of a call that is being lowered, if `exactly` can compute it."""
+        return None
+
+    def exactly(self, call: Call[P]) -> jax.Array:
+        """`fallback` with the kernels' bits, on a CPU, for work that meets no objection."""
+        return self.fallback(call)
+
+    def add_transpose(
+        self, call: Call[P], cotangent: jax.Array, name: str, total: jax.Array
+    ) -> jax.Array | None:
+        """`total + transpose(...)`, if that can be done without touching all of the total."""
+        return None
 
     def result_like(self, call: Call[P]) -> ShapedArray:
         """The abstract value whose dtype and weak type the result has."""

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax.core import ShapedArray
 from jax.interpreters import ad
 
+from jaxext import _compat
 from jaxext._core.definition import Call, Definition, Tangents
+from jaxext._types import Params
 
 
 def sharded_as(x: jax.Array, aval: ShapedArray) -> jax.Array:
@@ -50,25 +52,48 @@ def _jvp(
     return result, sharded_as(tangent, jax.typeof(result))
 
 
+def _with_shapes(definition: Definition, inputs: Sequence[Any], params: Params) -> Call:
+    """The data that is being solved for has only its shape and dtype."""
+    call = definition.unpack(inputs, params)
+    data = (x.aval if ad.is_undefined_primal(x) else jnp.asarray(x) for x in call.data)
+    return call._replace(data=tuple(data))
+
+
 def _transpose(
     definition: Definition,
     cotangent: jax.Array | ad.Zero,
     *inputs: jax.Array | ad.UndefinedPrimal,
     **params: Any,
 ) -> list[jax.Array | ad.Zero | None]:
-    call = definition.unpack(inputs, params)
-    data = tuple(x.aval if ad.is_undefined_primal(x) else jnp.asarray(x) for x in call.data)
+    call = _with_shapes(definition, inputs, params)
 
     def cotangent_of(name: str, x: jax.Array | ad.UndefinedPrimal) -> jax.Array | ad.Zero | None:
         if not ad.is_undefined_primal(x):
             return None
         if type(cotangent) is ad.Zero:
             return ad.Zero(x.aval)
-        return sharded_as(definition.transpose(call._replace(data=data), cotangent, name), x.aval)
+        return sharded_as(definition.transpose(call, cotangent, name), x.aval)
 
-    return [cotangent_of(argument.name, x) for argument, x in definition.arguments(call)]
+    names = (argument.name for argument, _ in definition.arguments(call))
+    return list(map(cotangent_of, names, inputs))
+
+
+def _add_transpose(
+    definition: Definition,
+    number: int,
+    total: jax.Array,
+    cotangent: jax.Array,
+    *inputs: jax.Array | ad.UndefinedPrimal,
+    **params: Any,
+) -> jax.Array | None:
+    call, aval = _with_shapes(definition, inputs, params), jax.typeof(total)
+    if aval.dtype != jax.typeof(cotangent).dtype or aval.sharding.mesh.explicit_axes:
+        return None
+    name = definition.arguments(call)[number][0].name
+    return definition.add_transpose(call, cotangent, name, total)
 
 
 def register(definition: Definition) -> None:
     ad.primitive_jvps[definition.primitive] = partial(_jvp, definition)
     ad.primitive_transposes[definition.primitive] = partial(_transpose, definition)
+    _compat.totals.transpose_into_totals(definition.primitive, partial(_add_transpose, definition))

@@ -4,6 +4,7 @@ import enum
 
 import jax
 import numpy as np
+from jax import lax
 
 
 class Op(enum.IntEnum):
@@ -14,6 +15,10 @@ class Op(enum.IntEnum):
     MIN = 2
     MAX = 3
     MULTIPLY = 4
+
+    def in_jax(self, held: jax.Array, term: jax.Array) -> jax.Array:
+        functions = {Op.ADD: lax.add, Op.MIN: lax.min, Op.MAX: lax.max, Op.MULTIPLY: lax.mul}
+        return term if self == Op.SET else functions[self](held, term)
 
 
 def check_combinable(op: Op, values: jax.Array) -> None:

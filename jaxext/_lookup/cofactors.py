@@ -40,8 +40,11 @@ def cofactors(
     indexing, n = lookup.indexing, lookup.indexing.n_of(operand.shape)
 
     def of(data: Pair, indices: jax.Array, order: Order | None) -> jax.Array:
-        by_division = functools.partial(_by_division, scatter, indexing, n)
-        return with_derivative(sharded_like(by_division, data[0]), jvp, data, indices, order)
+        way = (
+            _of_pairs if _has_pairs_at_most(indexing) else functools.partial(_by_division, scatter)
+        )
+        value = sharded_like(functools.partial(way, indexing, n), data[0])
+        return with_derivative(value, jvp, data, indices, order)
 
     def jvp(data: Pair, tangents: Pair, indices: jax.Array, order: Order | None) -> Pair:
         by_scans = sharded_like(functools.partial(_by_scans, indexing, math.prod(n)), data[0])
@@ -59,7 +62,11 @@ def operand_cofactors(
     indexing, n = lookup.indexing, lookup.indexing.n_of(operand.shape)
 
     def product(factors: jax.Array, indices: jax.Array, order: Order | None) -> jax.Array:
-        return _of_bins(scatter, Lookup(indices, indexing, order), n, _Product.of(factors)).value()
+        own = Lookup(indices, indexing, order)
+        if _has_pairs_at_most(indexing):
+            shape = indexing.operand_of(factors.shape, indices.ndim, n)
+            return scatter(Op.MULTIPLY, jnp.ones(shape, factors.dtype), factors, own)
+        return _of_bins(scatter, own, n, _Product.of(factors)).value()
 
     def of(factors: jax.Array, indices: jax.Array, order: Order | None) -> jax.Array:
         return with_derivative(sharded_like(product, operand), jvp, factors, indices, order)
@@ -73,6 +80,32 @@ def operand_cofactors(
         return value, sharded_as(bin_sum(terms, own, n), jax.typeof(value))
 
     return of(factors, lookup.indices, lookup.order)
+
+
+def _has_pairs_at_most(indexing: Indexing) -> bool:
+    """Of unique indices, only i and i - n can name one bin."""
+    return indexing.unique and indexing.mode.write.out_of_range == OutOfRange.DROP
+
+
+def _of_pairs(
+    indexing: Indexing, n: Shape, data: Pair, indices: Any, order: Order | None
+) -> jax.Array:
+    (factors, operand), lookup = data, Lookup(indices, indexing, order)
+    rule, size = indexing.mode.write, math.prod(n)
+
+    def partners(x: jax.Array, alone: int) -> jax.Array:
+        """The other value of each bin, from the sum of both as integers."""
+        dtype = np.dtype(f"u{x.dtype.itemsize}")
+        neutral = np.array(alone, x.dtype).view(dtype)
+        own = lax.bitcast_convert_type(x, dtype) - neutral
+        both = gather(bin_sum(own, lookup, n), lookup)
+        return lax.bitcast_convert_type(both - own + neutral, x.dtype)
+
+    others = partners(factors.real, 1)
+    if factors.dtype.kind == "c":
+        others = lax.complex(others, partners(factors.imag, 0))
+    is_dropped = indexing.as_values(rule.bins(indices, size, jnp) == size, factors.ndim)
+    return jnp.where(is_dropped, 0, jnp.where(others == 1, operand, operand * others))
 
 
 class _Product(NamedTuple):

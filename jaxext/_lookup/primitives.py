@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.core import ShapedArray
 from jax.extend.mlir import ir
@@ -34,10 +33,11 @@ from jaxext._core.index_rules import OutOfRange
 from jaxext._core.ops import Op, check_combinable
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share, merge_bits
+from jaxext._core.small_work import Work
 from jaxext._lookup import calls, fallback
 from jaxext._lookup.order import ORDER, LookupGroup, Order
 from jaxext._lookup.places import Lookup
-from jaxext._lowering.values import Context
+from jaxext._lowering.values import Context, is_computed
 from jaxext._types import Params
 
 
@@ -112,6 +112,11 @@ class LookupDefinition(Definition[Lookup]):
         """Whether devices can each take some of the positions, and add up what they get."""
         return False
 
+    def moved(self, op: Op, call: Call[Lookup]) -> Work:
+        """The work of combining each of the values with its bin."""
+        terms, values = (math.prod(self.shape_of(call, x)) for x in [(Group.POSITIONS,), VALUES])
+        return Work(op, call.data[0].aval.dtype, terms, values)
+
 
 def gather(operand: jax.Array, lookup: Lookup, fill: bytes = b"") -> jax.Array:
     """`fill` is the element that a dropped index reads. Empty means zero."""
@@ -158,14 +163,17 @@ class _Gather(LookupDefinition):
         if not fill or rule.out_of_range != OutOfRange.DROP:
             return values
         dropped = lookup.bins_among_all(share, rule) == math.prod(share.n)
-        element = np.frombuffer(fill, operand.dtype)[0]
-        return jnp.where(lookup.indexing.as_values(dropped, values.ndim), element, values)
+        return fallback.filled(dropped, fill, values, lookup.indexing)
 
     def custom_call(self, backend: str, ctx: Context, call: Call[Lookup]) -> ir.Value:
         return calls.gather(backend, ctx, call.data[0], call.places, **call.params)
 
     def fallback(self, call: Call[Lookup]) -> jax.Array:
         return fallback.gather(call.data[0], call.places, **call.params)
+
+    def work(self, call: Call[Lookup]) -> Work:
+        (table,), (indices, *_), work = call.data, call.places, self.moved(Op.SET, call)
+        return work.as_read(table.aval, indices.aval.size, is_computed(indices.value))
 
 
 class _BinSum(LookupDefinition):
@@ -199,9 +207,17 @@ class _BinSum(LookupDefinition):
         return calls.scatter(backend, ctx, Op.ADD, None, call.data[0], call.places)
 
     def fallback(self, call: Call[Lookup]) -> jax.Array:
-        (updates,), lookup, params = call
-        shape = lookup.indexing.operand_of(updates.shape, lookup.indices.ndim, params["n"])
-        return fallback.scatter(Op.ADD, jnp.zeros(shape, updates.dtype), updates, lookup)
+        return fallback.scatter(Op.ADD, self._zeros(call), call.data[0], call.places)
+
+    def work(self, call: Call[Lookup]) -> Work:
+        return self.moved(Op.ADD, call)
+
+    def exactly(self, call: Call[Lookup]) -> jax.Array:
+        add = fallback.exactly(Op.ADD)
+        return fallback.in_order(add, self._zeros(call), call.data[0], call.places)
+
+    def _zeros(self, call: Call[Lookup]) -> jax.Array:
+        return jnp.zeros(self.shape_of(call, BINNED), call.data[0].dtype)
 
 
 GATHER, BIN_SUM = registered(_Gather()), registered(_BinSum())

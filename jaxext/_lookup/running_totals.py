@@ -5,7 +5,7 @@ The updates that share a bin are summed among themselves, and each such sum is t
 
 import math
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,19 +13,19 @@ import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.interpreters import ad, mlir
+from jax.interpreters import mlir
 
-from jaxext import _compat
 from jaxext._core.definition import BINNED, VALUES, Call, Tangents
 from jaxext._core.index_rules import DROP
 from jaxext._core.ops import Op
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share
-from jaxext._lookup import calls
+from jaxext._core.small_work import Work
+from jaxext._lookup import calls, fallback
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import BIN_SUM, GATHER, LookupDefinition, bin_sum, gather
 from jaxext._lookup.scatter import scatter
-from jaxext._lowering.values import Context, apply
+from jaxext._lowering.values import Context, apply_by
 from jaxext._types import Params
 
 _BYTES_FOR_A_SEARCH = 16  # Looking for one duplicate costs as much as adding this many bytes.
@@ -68,10 +68,6 @@ def _add_merged(backend: str, params: Params, *arrays: jax.Array) -> jax.Array:
     return scatter(Op.ADD, total, *merge(backend, updates, lookup, n))
 
 
-def _add_dense(total: jax.Array, updates: jax.Array, lookup: Lookup) -> jax.Array:
-    return total + bin_sum(updates, lookup, lookup.indexing.n_of(total.shape))
-
-
 class _AddSums(LookupDefinition):
     name = "jaxext_add_sums"
     data: ClassVar = {"total": BINNED, "updates": VALUES}
@@ -100,35 +96,35 @@ class _AddSums(LookupDefinition):
 
     def custom_call(self, backend: str, ctx: Context, call: Call[Lookup]) -> ir.Value:
         compute = partial(_add_merged, backend, self.params_of(call))
-        return apply(ctx, compute, [typed for _, typed in self.arguments(call)])
+        return apply_by("jaxext", ctx, compute, [typed for _, typed in self.arguments(call)])
 
     def fallback(self, call: Call[Lookup]) -> jax.Array:
-        return _add_dense(call.data[0], call.data[1], call.places)
+        (total, updates), lookup, _ = call
+        return total + bin_sum(updates, lookup, lookup.indexing.n_of(total.shape))
+
+    def work(self, call: Call[Lookup]) -> Work:
+        return self.moved(Op.ADD, call)
+
+    def exactly(self, call: Call[Lookup]) -> jax.Array:
+        (total, updates), lookup, _ = call
+        add, n = fallback.exactly(Op.ADD), math.prod(lookup.indexing.n_of(total.shape))
+        sums = fallback.summed_in_slots(add, jnp.zeros_like(updates), updates, lookup, n)
+        return fallback.in_order(add, total, sums, lookup)
 
 
 ADD_SUMS = registered(_AddSums())
 
 
 def _add_gradient(
-    total: jax.Array | ad.Zero,
-    cotangent: jax.Array | ad.Zero,
-    *lookup_arrays: jax.Array,
-    **params: Any,
+    call: Call[Lookup], updates: jax.Array, name: str, total: jax.Array
 ) -> jax.Array | None:
-    """`total` plus the transpose of a gather, or None if JAX may as well add them itself."""
-    if type(total) is ad.Zero or type(cotangent) is ad.Zero:
-        return None
-    lookup, aval = GATHER.unpack([total, *lookup_arrays], params).places, jax.typeof(total)
-    indexing, shape = lookup.indexing, aval.shape
-    n, m = indexing.n_of(shape), lookup.indices.shape[indexing.batch_rank :]
-    cells = math.prod(
-        [*shape[indexing.batch_rank : indexing.axis], *shape[indexing.axis + len(n) :]]
-    )
-    is_plain = aval.dtype == jax.typeof(cotangent).dtype and not aval.sharding.mesh.explicit_axes
-    if is_plain and is_sparse(math.prod(n), math.prod(m), cells * aval.dtype.itemsize):
-        return ADD_SUMS.bind([total, cotangent], lookup)
-    return None
+    lookup = call.places
+    indexing, rank = lookup.indexing, lookup.indexing.batch_rank
+    n, m = math.prod(indexing.n_of(total.shape)), math.prod(lookup.indices.shape[rank:])
+    row = math.prod(indexing.values_of(total.shape, ())[rank:]) * total.dtype.itemsize
+    return ADD_SUMS.bind([total, updates], lookup) if is_sparse(n, m, row) else None
 
 
 def register() -> None:
-    _compat.totals.transpose_into_total(GATHER.primitive, _add_gradient)
+    """A gather's own module cannot give it this rule, which is built on that module."""
+    GATHER.add_transpose = _add_gradient  # type: ignore[method-assign, assignment]

@@ -18,6 +18,7 @@ from jaxext._core.index_rules import Mode, OutOfRange
 from jaxext._core.ops import Op, check_combinable
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share
+from jaxext._core.small_work import Work
 from jaxext._lookup import calls, fallback
 from jaxext._lookup.cofactors import cofactors, operand_cofactors
 from jaxext._lookup.places import Indexing, Lookup
@@ -113,6 +114,16 @@ class _Scatter(LookupDefinition):
     def fallback(self, call: Call[Lookup]) -> jax.Array:
         (operand, updates), lookup, params = call
         return fallback.scatter(params["op"], operand, updates, lookup)
+
+    def work(self, call: Call[Lookup]) -> Work:
+        work = self.moved(call.params["op"], call)
+        return work._replace(values=call.data[0].aval.size) if work.terms == 0 else work
+
+    def exactly(self, call: Call[Lookup]) -> jax.Array:
+        (operand, updates), lookup, params = call
+        if updates.size == 0:
+            return lax.optimization_barrier(operand)  # On a CPU that is enough to `pin` it.
+        return fallback.in_order(fallback.exactly(params["op"]), operand, updates, lookup)
 
 
 SCATTER = registered(_Scatter())

@@ -1,5 +1,6 @@
 """The values that a lowering rule is given, and what can be told about where they come from."""
 
+import contextvars
 import io
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -46,6 +47,21 @@ def apply(ctx: Context, function: Callable[..., jax.Array], inputs: Sequence[Typ
     """Emits a function that is written in JAX, and whose result has the type that `ctx` gives."""
     values, avals = zip(*inputs, strict=True)
     return mlir.lower_fun(function, multiple_results=False)(ctx.replace(avals_in=avals), *values)[0]
+
+
+# Who is to run the gathers and scatters that are being emitted, if a rule has already said.
+decided_runner = contextvars.ContextVar("decided_runner", default="")
+
+
+def apply_by(
+    runner: str, ctx: Context, function: Callable[..., jax.Array], inputs: Sequence[Typed]
+) -> ir.Value:
+    """`apply`, with all of its gathers and scatters run by "XLA", or all by "jaxext"."""
+    token = decided_runner.set(runner)
+    try:
+        return apply(ctx, function, inputs)
+    finally:
+        decided_runner.reset(token)
 
 
 def barrier(values: Sequence[ir.Value]) -> list[ir.Value]:
@@ -146,6 +162,21 @@ def _is_whole_program(ctx: Context, block: ir.Block) -> bool:
 def runs_once(ctx: Context) -> bool:
     """Whether what is emitted now is surely in no loop."""
     return _is_whole_program(ctx, ir.InsertionPoint.current.block)
+
+
+def may_be_in_a_loop() -> bool:
+    """Whether what is emitted now lies in a loop, or in a function that one could call."""
+    op = ir.InsertionPoint.current.block.owner.operation
+    while op.name not in ("func.func", "stablehlo.while"):
+        op = op.parent
+    return op.name != "func.func" or op.attributes["sym_name"].value != "main"
+
+
+def is_computed(value: ir.Value) -> bool:
+    """Whether XLA works it out just before, and so could fuse that with what reads it."""
+    value = origin(value, [name for name in SHAPING if name != "stablehlo.transpose"])
+    opaque = "stablehlo.constant", "stablehlo.custom_call", "stablehlo.while", "stablehlo.sort"
+    return isinstance(value, ir.OpResult) and value.owner.name not in opaque
 
 
 def is_argument(ctx: Context, value: ir.Value) -> bool:

@@ -23,7 +23,7 @@ def compress_in_program(
     rows: jax.Array, cols: jax.Array, shape: tuple[int, int]
 ) -> tuple[Pattern, jax.Array]:
     """The pattern, and which given entry each of its own is. Padding comes last, at `shape`."""
-    rows, cols = _with_padding_at(shape, rows, cols, jnp)
+    rows, cols = with_padding_at(shape, rows, cols, jnp)
     by_row = sorted_with_positions(rows).positions
     rows, cols = permuted(rows, by_row), permuted(cols, by_row)
     by_col = sorted_with_positions(cols).positions
@@ -36,7 +36,7 @@ def compress_on_host(
 ) -> tuple[Pattern, np.ndarray | None]:
     """The same, with None for entries that were given by row."""
     if not (is_within(rows, shape[0]) and is_within(cols, shape[1])):
-        rows, cols = _with_padding_at(shape, rows, cols, np)
+        rows, cols = with_padding_at(shape, rows, cols, np)
     rows, cols, by_row = rows.astype(np.int32, copy=False), cols.astype(np.int32, copy=False), None
     if (rows[1:] < rows[:-1]).any():
         by_row = sorted_on_host(rows, shape[0] + 1)[1]
@@ -47,12 +47,12 @@ def compress_on_host(
 
 def pattern_by_row(rows: np.ndarray, cols: np.ndarray, starts: np.ndarray, width: int) -> Pattern:
     """Of entries that lie row by row, with any padding last."""
-    by_col = _transposed(np.append(starts, [len(rows)]), cols, width + 1)
+    by_col = transposed_on_host(np.append(starts, [len(rows)]), cols, width + 1)
     transposed = by_col._replace(starts=by_col.starts[:-1])
     return _pattern(rows, cols, starts.astype(np.uint32), transposed)
 
 
-def _with_padding_at(
+def with_padding_at(
     shape: tuple[int, int], rows: Array, cols: Array, xp: ModuleType
 ) -> tuple[Array, ...]:
     sides = zip((rows, cols), shape, strict=True)
@@ -80,11 +80,11 @@ def unpermuted(x: jax.Array, positions: Array) -> jax.Array:
 
 def sorted_on_host(bins: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each of `n` bins starts, and the positions in stable order of their bins."""
-    by_bin = _transposed(np.array([0, len(bins)]), bins, n)  # Of a matrix with one row.
+    by_bin = transposed_on_host(np.array([0, len(bins)]), bins, n)  # Of a matrix with one row.
     return by_bin.starts, by_bin.positions
 
 
-def _transposed(starts: np.ndarray, cols: np.ndarray, width: int) -> Compressed:
+def transposed_on_host(starts: np.ndarray, cols: np.ndarray, width: int) -> Compressed:
     """By SciPy's counting sort."""
     import scipy.sparse  # This takes a while, so it waits until it is needed.
 

@@ -94,6 +94,8 @@ def _taken_apart(matrix: Any, shape: tuple[int, int] | None) -> _Parts:
         return coo.data, coo.row, coo.col, coo.shape
     if all(hasattr(matrix, name) for name in Triplets._fields):
         return operator.attrgetter(*Triplets._fields)(matrix)
+    if hasattr(type(matrix), "_entries"):  # A weighted sum of ours.
+        return matrix._entries
     if hasattr(matrix, "nse"):
         return _of_jax(matrix)
     if isinstance(matrix, list) or hasattr(matrix, "__array__"):

@@ -114,7 +114,8 @@ class Operator(abc.ABC):
     __pow__ = __abs__ = __rpow__ = __rtruediv__ = __floordiv__ = __mod__ = refusal("such operator")
     __lt__ = __le__ = __gt__ = __ge__ = refusal("order")
 
-    _dense = "Use .todense()"  # These two are advice, for errors.
+    _dense = "Use .todense()"  # These are advice, for errors.
+    _by_element = "use .multiply(b) of a SparseMatrix"
     _for_a_tangent: ClassVar[str]
 
     def __repr__(self) -> str:
@@ -142,7 +143,7 @@ class Operator(abc.ABC):
                 return scalar
         raise TypeError(
             f"{symbol} takes a {type(self).__name__} and a scalar, but got shape {shape}. Use @ "
-            f"for a matrix product. For one element by element: {self._dense.lower()}."
+            f"for a matrix product. For one element by element: {self._by_element}."
         )
 
     def _fitted(self, x: ArrayLike, axis: int, form: str) -> tuple[Array, int]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, overload
 
@@ -11,19 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxext._arguments.arrays import as_array, on_whole_arrays
-from jaxext._arguments.intake import aligned
+from jaxext._arguments.intake import on_device
 from jaxext._arguments.pickles import opened, stored
 from jaxext._core.reduced import complete
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices import arithmetic
 from jaxext._matrices.compress import compress_in_program, compress_on_host, permuted, unpermuted
+from jaxext._matrices.elementwise import added_on_host, matches, products, times_dense
+from jaxext._matrices.entries import WithEntries
 from jaxext._matrices.formats import Triplets, as_triplets
-from jaxext._matrices.operator import Operator, refusal
+from jaxext._matrices.operator import refusal
 from jaxext._matrices.product import Rows, matmul
 from jaxext._matrices.split import SplitMatrix, split_rows
 from jaxext._product.places import Addend, Compressed, Pattern, Side
-from jaxext._translate.at import at
-from jaxext._types import Array, ArrayLike
+from jaxext._types import ArrayLike
 
 
 def sparse_matrix(
@@ -32,8 +32,9 @@ def sparse_matrix(
     """Sorts a matrix's entries once, so that no product or gradient has to.
 
     Args:
-        a: any of SciPy's or JAX's sparse matrices, a dense array, triplets `(data, (rows, cols))`,
-            or the tuple `(data, indices, indptr)` of a CSR matrix. Duplicates add up.
+        a: any of SciPy's or JAX's sparse matrices, a dense array, `terms(c)`, triplets
+            `(data, (rows, cols))`, or the tuple `(data, indices, indptr)` of a CSR matrix.
+            Duplicates add up.
         shape: `(rows, columns)`, which only the last two need.
         padded: whether triplets that are out of range, or negative, are to be left out. Otherwise
             they are an error, unless they are traced and so cannot be checked.
@@ -50,23 +51,13 @@ def sparse_matrix(
     pattern, sources = compress_on_host(np.asarray(rows), np.asarray(cols), shape)
     with jax.ensure_compile_time_eval():
         values = data if sources is None else permuted(data, sources)
-    values, pattern, sources = _on_device((values, pattern, sources))
+    values, pattern, sources = on_device((values, pattern, sources))
     return SparseMatrix(values, pattern, shape, sources, sources is not None)
-
-
-def _on_device(arrays: tuple[Any, ...]) -> Any:
-    """A NumPy array is our own copy by now, so a CPU may use it where it lies."""
-
-    def placed(x: Array) -> jax.Array:
-        return x if isinstance(x, jax.Array) else jax.device_put(aligned(x), may_alias=True)
-
-    with jax.ensure_compile_time_eval():
-        return jax.tree.map(placed, arrays)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class SparseMatrix(Operator):
+class SparseMatrix(WithEntries):
     """What `sparse_matrix` returns: a pytree with a matrix's arithmetic.
 
     `data`, `rows` and `cols` are its `(m,)` entries, in the order in which they were given. To
@@ -160,7 +151,12 @@ class SparseMatrix(Operator):
             return self
         if self.shape != _as_term(other).shape:
             raise ValueError(f"matrices of shapes {self.shape} and {other.shape} cannot be added")
-        return _of(arithmetic.coalesced(self._entries, other._entries))
+        terms = self._entries, other._entries
+        is_on_host = arithmetic.is_known(*terms) and all(is_readable(x.data) for x in terms)
+        if not (found := is_on_host and added_on_host(self._by_row, other._by_row)):
+            return _of(arithmetic.coalesced(*terms))
+        values, pattern = on_device(found)
+        return SparseMatrix(values, pattern or self._pattern, self.shape)
 
     __radd__ = __add__
 
@@ -182,41 +178,27 @@ class SparseMatrix(Operator):
             return super().__matmul__(x)
         if self.shape[1] != x.shape[0]:
             raise ValueError(f"the shapes {self.shape} @ {x.shape} do not fit")
-        if not arithmetic.is_known(self._entries, x._entries):
-            raise TypeError(
-                "the size of a product of two sparse matrices depends on their indices, and these "
-                "are traced. Multiply outside jit; or close over the matrices, and trace only "
-                "their data through with_data; or apply them in turn, as a @ (b @ x)."
-            )
-        product = matmul(*(Rows.of(a._entries.data, a._pattern, a.shape[1]) for a in (self, x)))
-        values, pattern = _on_device(product)
+        _check_is_known(self._entries, x._entries)
+        product = matmul(self._by_row, x._by_row)
+        values, pattern = on_device(product)
         return SparseMatrix(values, pattern, (self.shape[0], x.shape[1]))
 
-    def diagonal(self, k: int = 0) -> jax.Array:
-        """The diagonal that lies `k` above the main one, as a dense array."""
-        values, rows, cols, (height, width) = self._entries
-        k, most, least = operator.index(k), jax.core.max_dim, jax.core.min_dim
-        length = most(least(height + min(k, 0), width - max(k, 0)), 0)
-        places = jnp.where(cols - rows == k, jnp.minimum(rows, cols), -1)
-        return arithmetic.summed(values, places, length)
+    def multiply(self, b: object) -> "SparseMatrix":
+        """The product element by element, with a matrix or with a dense array that broadcasts.
 
-    def to_scipy(self) -> Any:
-        """A `scipy.sparse.csr_array` of its own, with duplicates summed and no padding."""
-        import scipy.sparse  # This takes a while, so it waits until it is needed.
-
-        if not all(map(is_readable, self._entries[:3])):
-            raise TypeError("to_scipy needs the whole matrix, outside jit and grad")
-        if self.dtype.name in ("float16", "bfloat16"):
-            raise TypeError(f"SciPy has no matrices of {self.dtype}: use .astype('float32') first")
-        values, rows, cols = map(np.asarray, self._entries[:3])
-        kept = rows < self.shape[0]
-        return scipy.sparse.csr_array((values[kept], (rows[kept], cols[kept])), self.shape)
-
-    def todense(self) -> jax.Array:
-        """The matrix as an array, with duplicates summed."""
-        values, rows, cols, _ = self._entries
-        selection = at(jnp.zeros(self.shape, self.dtype))[rows, cols]
-        return selection.max(values) if self.dtype == bool else selection.add(values)
+        A column `(rows, 1)` scales the rows, and a vector the columns. The entries stay the same,
+        but for those that a sparse `b` lacks.
+        """
+        entries = values, rows, cols, shape = self._entries
+        if not hasattr(b, "todense"):
+            return dataclasses.replace(self, _values=times_dense(entries, as_array(b, "b")))
+        if (other := b if isinstance(b, SparseMatrix) else sparse_matrix(b)).shape != shape:
+            raise ValueError(f"multiply takes matrices of one shape, not {shape} and {other.shape}")
+        _check_is_known(entries, other._entries)
+        theirs = arithmetic.coalesced(other._entries)
+        kept, partners = matches(entries, theirs)
+        values = products(values, kept, theirs.data, partners)
+        return _of(Triplets(values, np.asarray(rows)[kept], np.asarray(cols)[kept], shape))
 
     def split_rows(self, sharding: jax.NamedSharding) -> SplitMatrix:
         """Gives each device a block of rows, and only their entries.
@@ -225,6 +207,13 @@ class SparseMatrix(Operator):
         several processes, each passes the whole matrix.
         """
         return split_rows(self._entries[:3], self._positions, self.shape, sharding)
+
+    def __repr__(self) -> str:
+        # A leaf may have been mapped to anything.
+        dtype, shape = (getattr(self._values, name, None) for name in ("dtype", "shape"))
+        return (
+            f"SparseMatrix(shape={self.shape}, dtype={dtype}, nnz={shape[-1] if shape else None})"
+        )
 
     __array__ = refusal("dense form until you ask", "Use .todense() or .to_scipy()")
     __pow__ = refusal(
@@ -240,11 +229,14 @@ class SparseMatrix(Operator):
 
     @property
     def _entries(self) -> Triplets:
-        """In the order in which they are stored."""
         self._check_has_indices()
         arrays = self._values, self._pattern.rows.indices, self._pattern.cols.indices
         values, rows, cols = map(complete, arrays)
         return Triplets(values, rows, cols, self.shape)
+
+    @property
+    def _by_row(self) -> Rows:
+        return Rows.of(self._entries.data, self._pattern, self.shape[1])
 
     def _map_values(self, function: Callable[[jax.Array], jax.Array]) -> "SparseMatrix":
         return dataclasses.replace(self, _values=function(complete(self._values)))
@@ -271,6 +263,15 @@ class SparseMatrix(Operator):
 
 def _of(entries: Triplets) -> SparseMatrix:
     return sparse_matrix((entries.data, (entries.rows, entries.cols)), entries.shape, padded=True)
+
+
+def _check_is_known(a: Triplets, b: Triplets) -> None:
+    if not arithmetic.is_known(a, b):
+        raise TypeError(
+            "the size of a product of two sparse matrices depends on their indices, and these "
+            "are traced. Multiply outside jit; or close over the matrices, and trace only "
+            "their data through with_data; or for @, apply them in turn, as a @ (b @ x)."
+        )
 
 
 def _is_zero(other: object) -> bool:

@@ -10,16 +10,17 @@ import numpy as np
 
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, in_one_precision, on_whole_arrays
+from jaxext._arguments.intake import on_device
 from jaxext._arguments.pickles import PickledByFields
 from jaxext._core.reduced import complete
 from jaxext._lookup.plans import is_readable
 from jaxext._matrices.codes import encode
-from jaxext._matrices.formats import as_triplets
-from jaxext._matrices.operator import Operator, refusal
+from jaxext._matrices.entries import WithEntries
+from jaxext._matrices.formats import Triplets, as_triplets, rows_from_starts
+from jaxext._matrices.operator import refusal
 from jaxext._product.coded import coded_matmul, plain_pattern, plain_weights
 from jaxext._product.multiply_add import CODED_MULTIPLY_ADD
 from jaxext._product.places import Addend, CodedPattern, CodedRows
-from jaxext._translate.at import at
 from jaxext._types import ArrayLike
 
 _STATIC = {"static": True}
@@ -52,7 +53,7 @@ def sparse_terms(matrices: Iterable[object], shape: tuple[int, int] | None = Non
                 "sparse_terms needs constant matrices, but these are traced. Call it outside jit "
                 "and grad, and trace the coefficients; or use sparse_matrix."
             )
-        rows, cols = (jax.tree.map(jnp.asarray, tuple(side)) for side in encode(entries))
+        rows, cols = (on_device(tuple(side)) for side in encode(entries))
     return SparseTerms(rows, cols, shapes[0], len(entries))
 
 
@@ -96,7 +97,14 @@ class SparseTerms(PickledByFields):
         return WeightedTerms(self, jnp.asarray(c), self.shape)
 
     def __repr__(self) -> str:
-        return f"SparseTerms({len(self)} matrices, shape={self.shape})"
+        cols, values = self._pattern.rows.cols, self._pattern.rows.values
+        # A leaf may have been mapped to anything.
+        sizes = (
+            f", dtype={values.dtype}, nnz={self.nnz}"
+            if all(hasattr(x, "dtype") for x in (cols, values))
+            else ""
+        )
+        return f"SparseTerms({len(self)} matrices, shape={self.shape}{sizes})"
 
     __matmul__ = __rmatmul__ = refusal("product until it has coefficients", "Write terms(c) @ x")
     __array_ufunc__ = None
@@ -111,7 +119,7 @@ class SparseTerms(PickledByFields):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class WeightedTerms(Operator, PickledByFields):
+class WeightedTerms(WithEntries, PickledByFields):
     """What `terms(c)` returns: a pytree that multiplies as a `SparseMatrix` does.
 
     >>> h = jaxext.sparse_terms([jnp.eye(2), [[0, 1], [0, 0]]])([2, 3j])
@@ -142,16 +150,25 @@ class WeightedTerms(Operator, PickledByFields):
             super().conj(), _has_conjugate_values=not self._has_conjugate_values
         )
 
+    @property
+    def _entries(self) -> Triplets:
+        """Those of all the matrices. Known indices stay known inside a `jit`."""
+        c, pattern = self._in_precision_of(self.dtype)
+        starts, cols = pattern.rows[:2]
+        values = on_whole_arrays(plain_weights, c, pattern).astype(self.dtype)
+        if is_readable(starts) and is_readable(cols):
+            rows = rows_from_starts(starts, len(cols))
+            return Triplets(values, rows, np.asarray(cols, np.int32), self.shape)
+        rows = on_whole_arrays(lambda coded: plain_pattern(coded).rows.indices, pattern)
+        return Triplets(values, rows.astype(np.int32), cols.astype(np.int32), self.shape)
+
     @jax.jit
     def todense(self) -> jax.Array:
         """The weighted sum as an array."""
+        return on_whole_arrays(WithEntries.todense, self)
 
-        def dense(c: jax.Array, pattern: CodedPattern) -> jax.Array:
-            plain = plain_pattern(pattern)
-            selection = at(jnp.zeros(self.shape, c.dtype))[plain.rows.indices, plain.cols.indices]
-            return selection.add(plain_weights(c, pattern))
-
-        return on_whole_arrays(dense, *self._in_precision_of(self.dtype)).astype(self.dtype)
+    def __repr__(self) -> str:
+        return f"WeightedTerms({self._terms!r}{', transposed' * self._is_transposed})"
 
     _for_a_tangent = (
         "It has no with_data: differentiate by the coefficients c, and write terms(c) inside"

@@ -19,7 +19,6 @@ from jaxext._core.index_rules import DROP
 from jaxext._core.ops import Op
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
-from jaxext._product.api import sampled_dot
 from jaxext._product.arguments import MAX_PRODUCT_SIZE
 from jaxext._reduce.primitives import reduce
 from jaxext._translate.at import at
@@ -135,8 +134,8 @@ def _reduced_state(state: jax.Array, dims: tuple[int, ...], keep: tuple[int, ...
 
     is_inexact = jnp.issubdtype(state.dtype, jnp.inexact)
     parts = on_whole_arrays(by_kept_state, state if is_inexact else state.astype(float))
-    rows, cols = jnp.indices((size, size), np.int32).reshape(2, -1)
-    return sampled_dot(parts, rows, parts.conj(), cols).reshape((size, size) if keep else ())
+    reduced = jnp.matmul(parts, parts.conj().T, precision="highest")
+    return reduced if keep else reduced.reshape(())
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2), inline=_compat.tracing.INLINE)

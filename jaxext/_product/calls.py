@@ -27,6 +27,10 @@ def sparse_matmul(
 ) -> ir.Value:
     n_rows, n_cols = (each.shape[pattern.batch_rank] for each in (ctx.avals_out[0], x))
     compressed, order, positions = pattern.rows.compressed, None, None
+    # With mostly empty rows, a CPU's scatter into zeros costs less than visiting each.
+    spare_rows = n_rows - pattern.rows.indices.shape[-1]
+    if backend == "cpu" and not addend and isinstance(spare_rows, int) and spare_rows > 0:
+        compressed = None
     if compressed:
         partners = pattern.cols.indices if compressed.partners is None else compressed.partners
         (cols,) = sources_of([(partners, pattern.cols.rule, n_cols)])

@@ -17,6 +17,7 @@ from jax.extend.mlir import ir
 
 from jaxext._core.definition import (
     INDICES,
+    AnyArray,
     Argument,
     Axis,
     AxisGroup,
@@ -25,17 +26,21 @@ from jaxext._core.definition import (
     OutOfBounds,
 )
 from jaxext._core.index_rules import Mode, OutOfRange
+from jaxext._core.ops import Op
 from jaxext._core.registry import registered
 from jaxext._core.shapes import may_exceed
 from jaxext._core.shares import Share
 from jaxext._lookup.order import ORDER
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
+from jaxext._lookup.scatter import scatter
 from jaxext._lowering.values import Context
 from jaxext._product import calls, fallback
 from jaxext._product.definition import Product, own_starts
 from jaxext._product.places import BY_COLUMN, BY_ENTRY, BY_ROW, Pattern, ProductGroup, Side
 from jaxext._types import Params
+
+_ROWS_FOR_A_TERM = 2  # Of a total, which are zeroed and added in the time that a term is stored.
 
 
 def sparse_matmul(weights: jax.Array | None, pattern: Pattern, x: jax.Array, n: int) -> jax.Array:
@@ -50,8 +55,8 @@ def sampled_dot(a: jax.Array, b: jax.Array, pattern: Pattern, real: bool = False
     return SAMPLED_DOT.bind([a, b], pattern, real=real)
 
 
-def _with_a_column_for_each_entry(x: jax.Array, pattern: Pattern) -> tuple[jax.Array, Pattern]:
-    """The rows of `x` that the entries name, and the pattern that reads them from there."""
+def _with_a_column_for_each_entry(x: AnyArray, pattern: Pattern) -> tuple[Lookup, Pattern]:
+    """What gathers the rows of `x` that the entries name, and the pattern that reads the result."""
     rows, cols, axis = pattern.rows, pattern.cols, pattern.batch_rank
     # A matrix's padding is on purpose, so `checkify` must not see it dropped.
     is_matrix = rows.compressed and not cols.reads_zeros
@@ -67,7 +72,7 @@ def _with_a_column_for_each_entry(x: jax.Array, pattern: Pattern) -> tuple[jax.A
     pattern = dataclasses.replace(
         pattern, rows=rows, cols=Side(entries, reads_zeros=cols.reads_zeros)
     )
-    return gather(x, Lookup(cols.indices, indexing, cols.order)), pattern
+    return Lookup(cols.indices, indexing, cols.order), pattern
 
 
 class _OverPattern(Product[Pattern]):
@@ -111,14 +116,30 @@ class _OverPattern(Product[Pattern]):
         ]
 
     def narrowed(self, name: str) -> Callable[[Call], Call]:
+        return lambda call: self._narrowed(call, name, gather)[0]
+
+    def add_transpose(
+        self, call: Call[Pattern], cotangent: jax.Array, name: str, total: jax.Array
+    ) -> jax.Array | None:
+        axis, m = call.places.batch_rank, call.places.rows.indices.shape[-1]
+        is_fixed = name in self.sparsely_read(call) and isinstance(total.shape[axis] - m, int)
+        if not is_fixed or total.shape[axis] < _ROWS_FOR_A_TERM * m:
+            return None
+
+        def shaped(x: ShapedArray, lookup: Lookup) -> ShapedArray:
+            return ShapedArray(lookup.indexing.values_of(x.shape, lookup.indices.shape), x.dtype)
+
+        narrow, lookup = self._narrowed(call, name, shaped)
+        return scatter(Op.ADD, total, self.transpose(narrow, cotangent, name), lookup)
+
+    def _narrowed(
+        self, call: Call[Pattern], name: str, read: Callable[[AnyArray, Lookup], AnyArray]
+    ) -> tuple[Call[Pattern], Lookup]:
         number, by_row = list(self.data).index(name), self.data[name] == BY_ROW
-
-        def narrow(call: Call[Pattern]) -> Call[Pattern]:
-            data, pattern = list(call.data), call.places.transposed if by_row else call.places
-            data[number], pattern = _with_a_column_for_each_entry(data[number], pattern)
-            return Call(tuple(data), pattern.transposed if by_row else pattern, call.params)
-
-        return narrow
+        data, pattern = list(call.data), call.places.transposed if by_row else call.places
+        lookup, pattern = _with_a_column_for_each_entry(data[number], pattern)
+        data[number] = read(data[number], lookup)
+        return Call(tuple(data), pattern.transposed if by_row else pattern, call.params), lookup
 
 
 class SparseMatmul(_OverPattern):

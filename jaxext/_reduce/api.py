@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 
 from jaxext import _compat
-from jaxext._arguments.arrays import as_array, with_out_sharding
+from jaxext._arguments.arrays import as_array, as_size, with_out_sharding
 from jaxext._arguments.updates import fit_updates
 from jaxext._core.ops import Op
 from jaxext._lookup.arguments import Packed, pack_for_jit, unpack_lookup
@@ -81,6 +81,22 @@ def _compiled(
     return jax.jit(with_out_sharding(reduce_segments, out_sharding), inline=_compat.tracing.INLINE)
 
 
+def _reduce_segments(
+    reduction: Reduction,
+    data: ArrayLike,
+    segment_ids: IndicesLike,
+    num_segments: int | None,
+    is_sorted: bool,
+    is_unique: bool,
+    mode: ModeLike,
+    out_sharding: OutSharding,
+) -> jax.Array:
+    n = count_segments(segment_ids, num_segments)
+    indexing = Indexing(0, at_mode(mode, wrap_negative=False), 0, bool(is_sorted), bool(is_unique))
+    segment_ids = pack_for_jit(segment_ids, n, indexing.mode.write, "segment_ids")
+    return _compiled(reduction, n, indexing, out_sharding)(as_array(data, "data"), segment_ids)
+
+
 _DOCSTRING = """{summary}
 
 Args:
@@ -117,11 +133,8 @@ def _segment_function(
         mode: ModeLike = None,
         out_sharding: OutSharding = None,
     ) -> jax.Array:
-        n = count_segments(segment_ids, num_segments)
-        hints = bool(indices_are_sorted), bool(unique_indices)
-        indexing = Indexing(0, at_mode(mode, wrap_negative=False), 0, *hints)
-        segment_ids = pack_for_jit(segment_ids, n, indexing.mode.write, "segment_ids")
-        return _compiled(reduction, n, indexing, out_sharding)(as_array(data, "data"), segment_ids)
+        options = indices_are_sorted, unique_indices, mode, out_sharding
+        return _reduce_segments(reduction, data, segment_ids, num_segments, *options)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = _DOCSTRING.format(
@@ -194,3 +207,42 @@ segment_softmax = _segment_function(
     "[0.5, 0.5, 0.0]",
     "(m, ...)",
 )
+segment_log_softmax = _segment_function(
+    segments.log_softmax,
+    "segment_log_softmax",
+    "The logarithm of `segment_softmax`, with no underflow.",
+    "[900.0, 0.0, -jnp.inf]",
+    "[0.0, -900.0, -inf]",
+    "(m, ...)",
+)
+
+
+def segment_var(
+    data: ArrayLike,
+    segment_ids: IndicesLike,
+    num_segments: int | None = None,
+    ddof: int = 0,
+    *,
+    indices_are_sorted: bool = False,
+    unique_indices: bool = False,
+    mode: ModeLike = None,
+    out_sharding: OutSharding = None,
+) -> jax.Array:
+    """The variance of each segment, which is real, or 0 if it is empty.
+
+    Args:
+        data, segment_ids, num_segments: as for `segment_mean`.
+        ddof: static. The sum of squares is divided by the count less this, or by 1 if that is more.
+        indices_are_sorted, unique_indices, mode, out_sharding: as for `segment_mean`.
+
+    >>> jaxext.segment_var([3, 5, 5], [0, 0, 2]).tolist()
+    [1.0, 0.0, 0.0]
+    """
+    options = indices_are_sorted, unique_indices, mode, out_sharding
+    variance = _variance(as_size(ddof, "ddof"))
+    return _reduce_segments(variance, data, segment_ids, num_segments, *options)
+
+
+@functools.cache  # So that it is compiled once.
+def _variance(ddof: int) -> Reduction:
+    return functools.partial(segments.variance, ddof)

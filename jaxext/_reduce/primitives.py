@@ -1,5 +1,6 @@
 """`reduce`: a scatter into one bin, with its order and bits, but with no indices."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -27,6 +28,7 @@ from jaxext._core.dtypes import in_dtype_of, in_kernel_dtype
 from jaxext._core.ops import Op, check_combinable
 from jaxext._core.registry import registered
 from jaxext._core.shares import Share, merge_bits, summed_over_devices
+from jaxext._core.small_work import Work
 from jaxext._lowering.values import Context
 from jaxext._reduce import calls, fallback
 from jaxext._reduce.places import Span
@@ -109,6 +111,13 @@ class _Reduce(Definition[Span]):
 
     def fallback(self, call: Call[Span]) -> jax.Array:
         return fallback.reduce(call.params["op"], call.data[0], call.places)
+
+    def work(self, call: Call[Span]) -> Work:
+        (x,), op = call.data, call.params["op"]
+        return Work(op, x.aval.dtype, math.prod(x.shape[a] for a in call.places.axes), x.aval.size)
+
+    def exactly(self, call: Call[Span]) -> jax.Array:
+        return fallback.reduce_exactly(call.params["op"], call.data[0], call.places)
 
 
 REDUCE = registered(_Reduce())

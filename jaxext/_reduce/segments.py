@@ -10,6 +10,7 @@ from jaxext._core.derivatives import sharded_as
 from jaxext._core.dtypes import summing_dtype
 from jaxext._core.ops import Op
 from jaxext._core.own_derivative import with_derivative
+from jaxext._core.shapes import may_exceed
 from jaxext._lookup.places import Lookup
 from jaxext._lookup.plans import order_on_device
 from jaxext._lookup.primitives import bin_sum, gather
@@ -54,26 +55,56 @@ def first_winner(op: Op, data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
 
 def mean(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     terms, lookup, dtype = _prepared(data, lookup, n)
-    counts = bin_sum(jnp.ones_like(lookup.indices, int), lookup, (n,))
-    counts = lax.expand_dims(jnp.maximum(counts, 1), range(1, 1 + terms.ndim - lookup.indices.ndim))
-    sums = bin_sum(terms, lookup, (n,))
-    return (sums / counts.astype(sums.dtype)).astype(dtype)
+    return _averaged(terms, lookup, n, 0).astype(dtype)
+
+
+def variance(ddof: int, data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
+    terms, lookup, dtype = _prepared(data, lookup, n)
+    means = sharded_as(gather(_averaged(terms, lookup, n, 0), lookup), jax.typeof(terms))
+    is_padding = lookup.indexing.mode.write.bins(lookup.indices, n, jnp) == n
+    # Selecting keeps the NaNs of padding out of the gradient.
+    gaps = _unless(lookup.indexing.as_values(is_padding, terms.ndim), terms - means)
+    squares = gaps.real**2 + gaps.imag**2 if gaps.dtype.kind == "c" else gaps**2
+    return _averaged(squares, lookup, n, ddof).astype(jnp.finfo(dtype).dtype)
+
+
+def _averaged(terms: jax.Array, lookup: Lookup, n: int, ddof: int) -> jax.Array:
+    counts = jnp.maximum(bin_sum(jnp.ones_like(lookup.indices, int), lookup, (n,)) - ddof, 1)
+    counts = lax.expand_dims(counts, range(1, 1 + terms.ndim - lookup.indices.ndim))
+    return bin_sum(terms, lookup, (n,)) / counts.astype(terms.dtype)
+
+
+def _unless(mask: jax.Array, x: jax.Array) -> jax.Array:
+    return jnp.where(sharded_as(jnp.broadcast_to(mask, x.shape), jax.typeof(x)), 0, x)
 
 
 def logsumexp(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     terms, lookup, dtype = _prepared(data, lookup, n)
-    powers, shift = _exponentials(terms, lookup, n)
-    sums = bin_sum(powers, lookup, (n,))
+    shifted, shift = _shifted(terms, lookup, n)
+    sums = bin_sum(jnp.exp(shifted), lookup, (n,))
     logs = jnp.log(jnp.where(sums == 0, 1, sums)) + shift.astype(sums.dtype)
     return jnp.where(sums == 0, -np.inf, logs).astype(dtype)
 
 
 def softmax(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     terms, lookup, dtype = _prepared(data, lookup, n)
-    powers, _ = _exponentials(terms, lookup, n)
+    powers = jnp.exp(_shifted(terms, lookup, n)[0])
     sums = bin_sum(powers, lookup, (n,))
     divisors = gather(jnp.where(sums == 0, 1, sums), lookup, np.ones((), sums.dtype).tobytes())
     return (powers / sharded_as(divisors, jax.typeof(powers))).astype(dtype)
+
+
+def log_softmax(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
+    terms, lookup, dtype = _prepared(data, lookup, n)
+    shifted, _ = _shifted(terms, lookup, n)
+    sums = bin_sum(jnp.exp(shifted), lookup, (n,))
+
+    def log(x: jax.Array) -> jax.Array:
+        return jnp.log(jnp.where(x == 0, 1, x))
+
+    is_sparse = may_exceed(n, lookup.indices.size)
+    logs = log(gather(sums, lookup)) if is_sparse else gather(log(sums), lookup)
+    return (shifted - sharded_as(logs, jax.typeof(shifted))).astype(dtype)
 
 
 def _prepared(data: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, Lookup, np.dtype]:
@@ -91,8 +122,8 @@ def _for_several_steps(lookup: Lookup, n: int) -> Lookup:
     return lookup
 
 
-def _exponentials(terms: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, jax.Array]:
-    """`exp(terms - shift)`, or 0 for padding, and the shift: each segment's greatest real part."""
+def _shifted(terms: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, jax.Array]:
+    """`terms - shift`, or -inf for padding, and the shift: each segment's greatest real part."""
     real = lax.stop_gradient(terms).real
     shape = lookup.indexing.operand_of(terms.shape, lookup.indices.ndim, [n])
     shift = scatter(Op.MAX, jnp.full(shape, -np.inf, real.dtype), real, lookup)
@@ -101,7 +132,7 @@ def _exponentials(terms: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, 
     shifted = jnp.where(real == np.inf, _moving_zeros(terms.real), terms.real - own_shift)
     shifted = lax.complex(shifted, terms.imag) if terms.dtype.kind == "c" else shifted
     # Selecting keeps the NaNs of padding out of the gradient too.
-    return jnp.exp(jnp.where(own_shift == -np.inf, -np.inf, shifted)), shift
+    return jnp.where(own_shift == -np.inf, -np.inf, shifted), shift
 
 
 def _moving_zeros(x: jax.Array) -> jax.Array:

@@ -10,15 +10,19 @@ import math
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from jax import lax
+from jax.extend.mlir import ir
 
 from jaxext import _compat
+from jaxext._core.small_work import FEW_VALUES, MOST_UPDATES_IN_ONE_RUN
 from jaxext._lookup import running_totals
+from jaxext._lookup.places import Lookup
 from jaxext._lookup.slices import ADD_SUMS
-from jaxext._lowering.values import is_all_zeros, runs_once
+from jaxext._lowering.values import is_all_zeros, made_by, runs_once
 from jaxext._native import backends
 from jaxext._rewrite.site import Results, Site, lowered_sites
-from jaxext._rewrite.small_scatters import FEW_VALUES, MOST_UPDATES_IN_ONE_RUN, may_be_folded
+from jaxext._rewrite.small_scatters import may_be_folded
 from jaxext._translate import by_xla
 from jaxext._translate.equation import inverse
 from jaxext._translate.form import Columns
@@ -50,8 +54,12 @@ def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
 
 
 def match_mergeable(site: Site) -> bool:
-    can_place = site.platform == "cpu" or site.equation.output.dtype.kind != "c"  # Or XLA loops.
-    return can_place and _is_plain_sum(site) and is_all_zeros(site.ctx, site.values[0])
+    if not (_is_plain_sum(site) and is_all_zeros(site.ctx, site.values[0])):
+        return False
+    # On a GPU, XLA loops over complex values, and must be able to drop a bin's other updates.
+    equation, clips = site.equation, site.params["mode"] == lax.GatherScatterMode.CLIP
+    can_place = equation.output.dtype.kind != "c" and not (equation.form.span_windows or clips)
+    return site.platform == "cpu" or can_place
 
 
 def _is_sparse(site: Site, margin: int = 1, spare_bytes: int = 0) -> bool:
@@ -70,12 +78,21 @@ def why_not_merged(site: Site, _: object = None) -> str:
 def merge_then_place(site: Site, _: object = None) -> Results:
     form, backend = site.equation.form, backends.backend_for(site.platform)
 
-    def merge(_: jax.Array, columns: Columns, updates: jax.Array) -> jax.Array:
+    def merge(columns: Columns, updates: jax.Array) -> tuple[jax.Array, Lookup]:
         lookup, order = form.lookup(columns, site.equation.rules(is_final=True)), form.value_order()
-        sums, _ = running_totals.merge(backend, updates.transpose(order), lookup, form.n)
-        return sums.transpose(inverse(order))
+        sums, firsts = running_totals.merge(backend, updates.transpose(order), lookup, form.n)
+        return sums.transpose(inverse(order)), firsts
 
-    return site.by_xla(*site.values[:2], site.apply(merge, site.equation.values))
+    def only_firsts(_: jax.Array, columns: Columns, updates: jax.Array) -> jax.Array:
+        is_first = merge(columns, updates)[1].indices < form.n  # XLA merges the two equal calls.
+        is_first = is_first.transpose(inverse([*form.index_batch, *form.queries]))
+        return jnp.where(is_first[..., None], jnp.stack(columns, -1), -1)
+
+    sums = site.apply(lambda _, *arrays: merge(*arrays)[0], site.equation.values)
+    if site.platform == "cpu":
+        return site.by_xla(*site.values[:2], sums)
+    indices = site.apply(only_firsts, site.equation.indices)
+    return site.with_unique_indices().by_xla(site.values[0], indices, sums)
 
 
 def match_added(site: Site) -> Site | None:
@@ -83,11 +100,19 @@ def match_added(site: Site) -> Site | None:
     sites, shapes = lowered_sites(site.ctx), {aval.shape for aval in site.ctx.avals_in}
     if not site.is_on_one_cpu or len(shapes) > 1:
         return None
+    if all(_is_merged_chain(sites, value) for value in site.values):
+        return None  # A call would stop XLA from folding them all into the total that follows.
     for total, value in site.values, site.values[::-1]:
         sum_ = sites.get(value)
         if sum_ and sum_.primitive is lax.scatter_add_p and _pays_to_add_in_place(sum_):
             return dataclasses.replace(sum_, values=[total, *sum_.values[1:]])
     return None
+
+
+def _is_merged_chain(sites: dict[ir.Value, Site], value: ir.Value) -> bool:
+    """Whether it is a merged sum, or an addition of one that was left to XLA."""
+    terms = addition.operands if (addition := made_by(value, "add")) else [value]
+    return any(term in sites and sites[term].winner == "merged" for term in terms)
 
 
 def _pays_to_add_in_place(site: Site) -> bool:

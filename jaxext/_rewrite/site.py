@@ -1,6 +1,5 @@
 """What a rule is shown: one of JAX's operations, just before it is lowered."""
 
-import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -16,16 +15,13 @@ from jax.extend.mlir import ir
 from jaxext import _compat
 from jaxext._arguments.indices import clamped_to_int32
 from jaxext._lookup.slices import SCATTER_SLICES
-from jaxext._lowering.values import Context, Typed, apply, pieces_of
+from jaxext._lowering.values import Context, Typed, apply, apply_by, pieces_of
 from jaxext._native import backends
 from jaxext._translate.equation import Equation
 from jaxext._translate.form import columns_of
 from jaxext._types import Params
 
 Results: TypeAlias = Sequence[ir.Value]
-
-# While this is set, the gathers and scatters that are lowered are ours, and pass the table by.
-is_spelling_out = contextvars.ContextVar("is_spelling_out", default=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -74,6 +70,10 @@ class Site:
         values, avals = zip(operand, indices, *updates, strict=True)
         return dataclasses.replace(self, ctx=self.ctx.replace(avals_in=avals), values=values)
 
+    def with_unique_indices(self) -> "Site":
+        """XLA joins scatters whose results are added, unless so marked. On a GPU they then race."""
+        return dataclasses.replace(self, params=self.params | {"unique_indices": True})
+
     def by_kernels(self, call: str = "") -> Results:
         if not call and self.is_on_one_cpu and self.equation.prefers_slices():
             call = SCATTER_SLICES
@@ -96,15 +96,11 @@ class Site:
             return function(operand, columns, *updates)
 
         ctx = self.ctx.replace(avals_out=[result]) if result else self.ctx
-        return apply(ctx, with_columns, [operand, *pieces, *updates])
+        return apply_by("jaxext", ctx, with_columns, [operand, *pieces, *updates])
 
     def spell_out(self, function: Callable[..., jax.Array]) -> Results:
         """Emits `function(equation, *inputs)`, all of which XLA is to run."""
-        token = is_spelling_out.set(True)
-        try:
-            return [apply(self.ctx, functools.partial(function, self.equation), self.inputs)]
-        finally:
-            is_spelling_out.reset(token)
+        return [apply_by("XLA", self.ctx, functools.partial(function, self.equation), self.inputs)]
 
     def by_xla(self, *values: ir.Value) -> Results:
         """Lowers it as JAX would, with other operands if they are given."""

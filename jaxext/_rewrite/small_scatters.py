@@ -1,20 +1,17 @@
 """Scatters for which XLA's own loop has our bits, and beats a call."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 
 from jaxext._core.ops import Op
 from jaxext._core.shapes import may_exceed
+from jaxext._core.small_work import Work
 from jaxext._lowering.values import barrier
 from jaxext._rewrite.site import Results, Site
 from jaxext._translate import by_xla
 from jaxext._translate.equation import Equation
 
-MOST_UPDATES_IN_ONE_RUN = 63  # A run holds 64 terms, and the bin's own value is the first.
-# Up to either of these, XLA's plain loop, which it fuses with its neighbours, beats a call.
-FEW_VALUES, _FEW_STARTS = 1 << 15, 8
+_FEW_STARTS = 8  # XLA copies so few slices as fast as a call does, however large they are.
 
 
 def has_no_index(site: Site) -> bool:
@@ -33,20 +30,19 @@ def match(site: Site) -> str:
 
 
 def objection(site: Site, _: object = None) -> str:
-    form, size = site.equation.form, site.equation.values.size
-    if not _xla_has_our_bits(site.equation, site.platform):
-        return "its bits could differ"
-    is_small = not jax.export.is_symbolic_dim(size) and size <= FEW_VALUES
-    return (
-        ""
-        if is_small or form.starts_per_batch <= _FEW_STARTS or form.span_windows
-        else "it is large"
-    )
+    equation, form = site.equation, site.equation.form
+    assert equation.op is not None
+    if site.platform != "cpu":
+        return "its bits could differ" * _may_race(equation)
+    is_by_slice = form.starts_per_batch <= _FEW_STARTS or bool(form.span_windows)
+    sizes = form.starts_per_batch, 0 if is_by_slice else equation.values.size
+    return Work(equation.op, equation.output.dtype, *sizes).objection(keeps_subnormals=False)
 
 
 def lower(site: Site, _: object) -> Results:
     if site.equation.op in (Op.MIN, Op.MAX) and site.equation.output.dtype.kind == "c":
         return site.spell_out(by_xla.complex_extreme)
+    site = site if site.platform == "cpu" else site.with_unique_indices()
     return barrier(site.by_xla()) if may_be_folded(site.equation) else site.by_xla()
 
 
@@ -56,17 +52,8 @@ def may_be_folded(equation: Equation) -> bool:
     return is_real_sum and equation.form.starts_per_batch != 1
 
 
-def _xla_has_our_bits(equation: Equation, platform: str) -> bool:
-    """XLA's scatter is a sequential loop on a CPU. On a GPU, updates to one element race."""
-    dtype, op, starts = equation.output.dtype, equation.op, equation.form.starts_per_batch
-    is_complex = jnp.issubdtype(dtype, jnp.complexfloating)
-    if is_complex and op in (Op.MIN, Op.MAX, Op.MULTIPLY):
-        # `lower` gives it our comparison, but it contracts the steps of a product.
-        return platform == "cpu" and op != Op.MULTIPLY
-    if platform != "cpu":
-        # With complex values, it takes a loop or two scatters for anything but one slice.
-        return starts <= 1 and not (is_complex and math.prod(equation.indices.shape[:-1]) != 1)
-    if op in (Op.ADD, Op.MULTIPLY) and jnp.issubdtype(dtype, jnp.inexact):
-        # It rounds narrow types after each term, where we round once.
-        return starts <= (MOST_UPDATES_IN_ONE_RUN if dtype.itemsize >= 4 else 1)
-    return op in (Op.ADD, Op.MULTIPLY, Op.SET, Op.MIN, Op.MAX)
+def _may_race(equation: Equation) -> bool:
+    """On a GPU, updates to one element do. So do the steps that XLA takes for complex values."""
+    if equation.output.dtype.kind == "c":
+        return equation.op not in (Op.ADD, Op.SET) or not equation.form.is_one_slice
+    return equation.form.starts_per_batch > 1

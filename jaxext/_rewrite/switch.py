@@ -15,10 +15,10 @@ from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 
 from jaxext import _compat
-from jaxext._lowering.values import Context
+from jaxext._lowering.values import Context, decided_runner
 from jaxext._native import backends
 from jaxext._rewrite import table
-from jaxext._rewrite.site import Results, Site, is_spelling_out
+from jaxext._rewrite.site import Results, Site
 from jaxext._translate.equation import GATHERS_AND_SCATTERS
 from jaxext._version import naming_versions
 
@@ -150,7 +150,7 @@ def _lower(
     **params: Any,
 ) -> Results:
     site = Site(primitive, platform, setting(), jax_rule, ctx, values, params)
-    if is_spelling_out.get():
+    if decided_runner.get() == "XLA":
         return site.by_xla()
     if site.gathers and site.has_kernels and primitive in GATHERS_AND_SCATTERS:
         site = site.with_safe_indices()

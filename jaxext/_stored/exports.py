@@ -15,6 +15,7 @@ from jaxext._matrices.sparse import SparseMatrix
 from jaxext._matrices.terms import SparseTerms, WeightedTerms
 from jaxext._product.places import Compressed, Pattern, Side
 from jaxext._window.plans import PointPlan
+from jaxext._window.spline import Spline
 
 
 def _encode(fields: tuple[Any, ...]) -> bytes:
@@ -35,7 +36,7 @@ def _decode(text: bytes) -> tuple[Any, ...]:
 
 
 def register() -> None:
-    for node in (Plan, PointPlan, SparseMatrix, SparseTerms, WeightedTerms, Pattern, Side):
+    for node in (Plan, PointPlan, SparseMatrix, SparseTerms, Spline, WeightedTerms, Pattern, Side):
         jax.export.register_pytree_node_serialization(
             node,
             serialized_name=f"jaxext.{node.__name__}_v1",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
+import numpy as np
 
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, fill_bytes, with_out_sharding
@@ -50,7 +51,10 @@ class Selection:
 
     def __init__(self, x: Array, index: object) -> None:
         self._x = x
-        self._pattern, self._arrays = index_syntax.split(index, x.shape)
+        # XLA would gather a sharded array to cut it at a start that is not constant.
+        is_known = not isinstance(x, jax.core.Tracer) and not _compat.tracing.is_staging()
+        is_eager = is_known and (isinstance(x, np.ndarray) or len(x.sharding.device_set) == 1)
+        self._pattern, self._arrays = index_syntax.split(index, x.shape, is_eager)
         # One array on one axis needs no index arithmetic, and can use hints and plans.
         single = index_syntax.single_axis(self._pattern, self._arrays, x.ndim)
         self._axis = None if x.size == 0 else single

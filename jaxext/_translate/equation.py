@@ -174,6 +174,8 @@ class Equation:
             return False
         if any(map(jax.export.is_symbolic_dim, (values, cells))):
             return True
+        if self.form.is_one_slice and not platform:
+            return True
         if platform == "cpu" and not self.is_gather and math.prod(self.form.size) < _SMALL_WINDOW:
             return False
         # On a GPU, adding windows takes a thread for each cell of every tile that they touch.

@@ -87,6 +87,10 @@ class Form:
         return self.starts_per_batch * math.prod(self.size)
 
     @property
+    def is_one_slice(self) -> bool:
+        return math.prod(self.index_shape[:-1]) == 1
+
+    @property
     def starts_are_bins(self) -> bool:
         return self.span == list(self.index_map) and self.size == [1]
 
@@ -194,8 +198,10 @@ class Form:
     def suits_windows(self) -> bool:
         """Whether slices are blocks of cells, and the kernels for those can take them."""
         sides = [*self.size, *(self.shape[axis] for axis in self.span)]
-        is_known = all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in sides)
-        return is_known and math.prod(self.size) >= _LEAST_CELLS and len(self.span) <= MAX_RANK
+        if not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in sides):
+            return False
+        is_block = self.is_one_slice or math.prod(self.size) >= _LEAST_CELLS
+        return is_block and 0 < len(self.span) <= MAX_RANK
 
     def windows(self, columns: Columns, rule: IndexRule, transposed: IndexRule) -> Windows:
         """A slice that does not fit is shifted until it does, or moved outside as a whole."""
@@ -216,7 +222,8 @@ class Form:
             i for i, axis in enumerate(self.span) if self.sizes.get(axis) == self.shape[axis]
         )
         rank = len(self.batch)
-        framing = Framing((EdgeMode.DROP,) * len(self.span), rank + len(self.outer), rank, whole)
+        modes = (EdgeMode.DROP,) * len(self.span)
+        framing = Framing(modes, rank + len(self.outer), rank, whole, are_slices=True)
         return Windows(starts(rule), framing, None if rule == transposed else starts(transposed))
 
     def collapsed_in_patches(self) -> list[int]:

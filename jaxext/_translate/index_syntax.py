@@ -35,9 +35,15 @@ class _Slice(NamedTuple):
     step: int | None
 
 
+class _Block(NamedTuple):
+    """A slice of adjacent elements, whose start counts as an array."""
+
+    size: int
+
+
 _WHOLE = _Slice(None, None, None)
 
-Part: TypeAlias = _Slice | str | bool | EllipsisType | None  # Of a pattern.
+Part: TypeAlias = _Slice | _Block | str | bool | EllipsisType | None  # Of a pattern.
 Filler: TypeAlias = Array | Plan  # Or a `jax.ds`.
 
 
@@ -80,7 +86,10 @@ def _as_entry(entry: Any) -> Any:
     return entry
 
 
-def split(index: object, shape: tuple[int, ...]) -> tuple[tuple[Part, ...], list[Filler]]:
+def split(
+    index: object, shape: tuple[int, ...], is_eager: bool
+) -> tuple[tuple[Part, ...], list[Filler]]:
+    """If it `is_eager`, slices of one size share a pattern, and so a compiled program."""
     entries = [_as_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
     spare = len(shape) - sum(map(_axes_taken, entries))
     if spare < 0:
@@ -91,7 +100,11 @@ def split(index: object, shape: tuple[int, ...]) -> tuple[tuple[Part, ...], list
     arrays, axis = [], 0
     for entry in entries:
         taken = spare if entry is ... else _axes_taken(entry)
-        if entry is None or entry is ... or isinstance(entry, _Slice):
+        block = range(shape[axis])[slice(*entry)] if is_eager and type(entry) is _Slice else None
+        if block and block.step == 1 and len(block) < shape[axis] < 2**31:
+            pattern.append(_Block(len(block)))
+            arrays.append(np.int32(block.start))
+        elif entry is None or entry is ... or isinstance(entry, _Slice):
             pattern.append(entry)
         elif not _is_mask(entry):
             if isinstance(entry, Plan):
@@ -122,9 +135,11 @@ def join(
 ) -> tuple[object, ...]:
     """An index for JAX again. If it `wraps`, each array is taken modulo its axis's size."""
     remaining = iter(arrays)
-    takes_axis = [part is _ARRAY or isinstance(part, _Slice) for part in pattern]
+    takes_axis = [part is _ARRAY or isinstance(part, _Slice | _Block) for part in pattern]
 
     def entry(place: int, part: Part) -> object:
+        if isinstance(part, _Block):
+            return jax.ds(next(remaining), part.size)
         if part is not _ARRAY:
             return slice(*part) if isinstance(part, _Slice) else part
         array = next(remaining)

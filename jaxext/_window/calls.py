@@ -11,7 +11,7 @@ from jaxext._lowering.custom_call import Attributes, emit, fill_attributes, upda
 from jaxext._lowering.values import Context, Typed, is_all_zeros
 from jaxext._native.backends import kernels
 from jaxext._window.modes import EdgeMode
-from jaxext._window.places import Spline, Windows, fill_in
+from jaxext._window.places import Basis, Windows, fill_in
 
 _BY_AXIS = 5  # As OutOfRange in jaxext/types.h.
 
@@ -24,7 +24,7 @@ def read(
     factors: Sequence[Typed],
     *,
     fill: bytes,
-    spline: Spline | None = None,
+    spline: Basis | None = None,
 ) -> ir.Value:
     """`factors` are the weights, if any, or with a spline the coordinates."""
     where, last, attributes = _describe(windows, factors, spline, reads=True)
@@ -41,7 +41,7 @@ def add(
     factors: Sequence[Typed],
     *,
     op: Op = Op.ADD,
-    spline: Spline | None = None,
+    spline: Basis | None = None,
 ) -> ir.Value:
     has_grid = not is_all_zeros(ctx, grid.value)
     in_place = has_grid and updates_in_place(backend, ctx, grid)
@@ -68,7 +68,7 @@ def weight_gradient(
     axis: int,
     *,
     fill: bytes,
-    spline: Spline | None = None,
+    spline: Basis | None = None,
 ) -> ir.Value:
     grid, values, *factors = data
     where, last, attributes = _describe(windows, factors, spline, reads=True)
@@ -84,13 +84,13 @@ def spline_filter(
     return emit(backend, "spline_filter", ctx, [x], {k: np.int32(v) for k, v in numbers.items()})
 
 
-def _batch_and_points(windows: Windows, where: Typed, spline: Spline | None) -> tuple[int, int]:
+def _batch_and_points(windows: Windows, where: Typed, spline: Basis | None) -> tuple[int, int]:
     shape, rank = where.shape[1:] if spline else where.shape[:-1], windows.framing.batch_rank
     return math.prod(shape[:rank]), math.prod(shape[rank:])
 
 
 def _describe(
-    windows: Windows, factors: Sequence[Typed], spline: Spline | None, reads: bool
+    windows: Windows, factors: Sequence[Typed], spline: Basis | None, reads: bool
 ) -> tuple[Typed, list[Typed], Attributes]:
     """The starts or coordinates, the arrays that end a call, and the attributes of both."""
     framing = windows.framing

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +13,16 @@ from jax import lax
 from jaxext import _compat
 from jaxext._arguments.arrays import as_array, in_one_precision
 from jaxext._arguments.updates import as_updates, fit_updates
+from jaxext._core.definition import AnyArray
 from jaxext._core.dtypes import summing_dtype
 from jaxext._core.index_rules import DROP
 from jaxext._core.ops import Op
 from jaxext._core.shapes import may_exceed, mesh_axes_in, sharded_like
+from jaxext._lookup.fallback import filled
 from jaxext._lookup.places import Indexing, Lookup
 from jaxext._lookup.primitives import gather
-from jaxext._types import ArrayLike, Scalar
-from jaxext._window import fallback, points, primitives, splines
+from jaxext._types import ArrayLike, Scalar, Shape
+from jaxext._window import fallback, on_coordinates, points, primitives
 from jaxext._window.arguments import (
     as_coordinates,
     as_order,
@@ -28,7 +31,7 @@ from jaxext._window.arguments import (
     wide_fill,
 )
 from jaxext._window.modes import SPLINE_MODES, EdgeMode, ModeNames, Modes, parse_modes
-from jaxext._window.places import Framing, Spline, Windows, fill_in
+from jaxext._window.places import Basis, Framing, Windows, fill_in
 from jaxext._window.points import Edges, Stackable
 from jaxext._window.spline_filter import filter_axis
 
@@ -39,6 +42,29 @@ Coordinates = ArrayLike | Sequence[ArrayLike]
 # and then treats the new ends as these modes would.
 _MARGIN = 12
 _FILTERED_AS = {EdgeMode.DROP: EdgeMode.MIRROR, EdgeMode.CLIP: EdgeMode.REFLECT}
+_CELLS_FOR_A_PATCH = 8  # So many are converted to floats in the time that one is cut out.
+
+
+class Settings(NamedTuple):
+    """The static part of reading a grid."""
+
+    shape: Shape
+    dtype: np.dtype
+    order: int
+    edges: Edges
+    fill: bytes
+    whole_fill: bytes  # `cval` as an element of a grid of integers, and otherwise empty.
+    prefilters: bool
+
+    @classmethod
+    def of(
+        cls, x: AnyArray, rank: int, order: int, mode: ModeNames, cval: Scalar, prefilter: bool
+    ) -> "Settings":
+        fill, dtype = wide_fill(cval, "cval", x, "input"), jax.dtypes.canonicalize_dtype(x.dtype)
+        # Any weight, even 0, would carry a NaN into the grid.
+        edges = Edges.of(mode, rank, order > 0 and not np.isfinite(np.frombuffer(fill)).all())
+        whole = b"" if jnp.issubdtype(dtype, jnp.inexact) else rounded_fill(cval, dtype)
+        return cls(x.shape, dtype, order, edges, fill, whole, prefilter and order > 1)
 
 
 def map_coordinates(
@@ -69,14 +95,8 @@ def map_coordinates(
     """
     input, order = as_array(input, "input"), as_order(order)
     coordinates = as_coordinates(coordinates, input.shape)
-    fill = wide_fill(cval, "cval", input, "input")
-    # Any weight, even 0, would carry a NaN into the grid.
-    edges = Edges.of(
-        mode, len(coordinates), order > 0 and not np.isfinite(np.frombuffer(fill)).all()
-    )
-    whole = b"" if jnp.issubdtype(input.dtype, jnp.inexact) else rounded_fill(cval, input.dtype)
-    prefilters = bool(prefilter) and order > 1
-    return _map_coordinates(input, coordinates, order, edges, fill, whole, prefilters)
+    settings = Settings.of(input, len(coordinates), order, mode, cval, bool(prefilter))
+    return read_at(input, None, coordinates, settings)
 
 
 def deposit(
@@ -107,8 +127,8 @@ def deposit(
 def spline_filter(input: ArrayLike, order: int = 3, mode: ModeNames = "mirror") -> jax.Array:
     """SciPy's function: the coefficients of the spline through `input`, in float32 or wider.
 
-    Make them once, for many calls of `map_coordinates` with `prefilter=False`. In modes "constant"
-    and "nearest" that differs near the edges from `prefilter=True`, which pads `input` first.
+    They are for `map_coordinates` with `prefilter=False`. In modes "constant" and "nearest" that
+    differs near the edges from `prefilter=True`, which pads `input` first, as `spline` does too.
 
     Args:
         input: real or complex.
@@ -135,52 +155,77 @@ def _spline_filter(x: jax.Array, order: int, modes: Modes) -> jax.Array:
     return x
 
 
-@functools.partial(_jit, static_argnums=range(2, 7))
-def _map_coordinates(
-    x: jax.Array,
-    given: Stackable,
-    order: int,
-    edges: Edges,
-    fill: bytes,
-    whole_fill: bytes,
-    prefilters: bool,
+@functools.partial(_jit, static_argnums=3)
+def read_at(
+    x: jax.Array | None, filtered: jax.Array | None, given: Stackable, settings: Settings
 ) -> jax.Array:
-    """`whole_fill` is `cval` as an element of a grid of integers, and otherwise empty."""
+    """`filtered` is what `prefiltered` gave, if anything. A grid of floats then needs no `x`."""
+    shape, dtype, order, edges, fill, whole_fill, prefilters = settings
     if whole_fill and all(points.are_whole(given)) and (prefilters or order < 2):
         order, prefilters = 0, False  # The spline passes through the cells.
-    cval = np.frombuffer(whole_fill, x.dtype).reshape(()) if whole_fill else fill_in(fill, x.dtype)
-    with points.exact_cells(x, given, edges):
-        coordinates = points.stacked(given, x, edges, order)
+    cval = np.frombuffer(whole_fill, dtype).reshape(()) if whole_fill else fill_in(fill, dtype)
+    like = jax.ShapeDtypeStruct(shape, dtype)
+    with points.exact_cells(like, given, edges):
+        coordinates = points.stacked(given, like, edges, order)
         reach = (order + 1) / 2 + _MARGIN * prefilters if whole_fill else None
-        is_outside = points.outside(coordinates, x.shape, edges, reach)
+        is_outside = points.outside(coordinates, shape, edges, reach)
         if whole_fill and order == 0:  # Labels would not survive a trip through floats.
-            windows, rank = _nearest_cells(coordinates, edges.modes, x), len(edges.modes)
+            windows, rank = _windows_at(coordinates, edges.modes, x)[0], len(edges.modes)
             found = primitives.patches(x, windows, [1] * rank, whole_fill)
             found = found.squeeze(range(coordinates.ndim - 1, coordinates.ndim - 1 + rank))
         else:
-            fill = fill if EdgeMode.DROP in edges.modes else b""
-            coordinates = points.held(is_outside, coordinates)
-            found = _read_spline(x, coordinates, order, edges.modes, fill, prefilters)
+            if prefilters and (
+                filtered is None or (whole_fill and filtered.dtype != coordinates.dtype)
+            ):
+                filtered = prefiltered(x.astype(coordinates.dtype) if whole_fill else x, settings)
+            grid = filtered if prefilters else x
+            found = _read_spline(grid, points.held(is_outside, coordinates), settings)
+            found = (lax.round(found) if jnp.issubdtype(dtype, jnp.integer) else found).astype(
+                dtype
+            )
     return found if is_outside is None else points.unless(is_outside, cval, found)
 
 
-def _read_spline(
-    x: jax.Array, coordinates: jax.Array, order: int, modes: Modes, fill: bytes, prefilters: bool
-) -> jax.Array:
-    dtype, rank = x.dtype, len(modes)
+@functools.partial(_jit, static_argnums=1)
+def prefiltered(x: jax.Array, settings: Settings) -> jax.Array:
+    """The spline's coefficients, with a margin along each axis that does not repeat."""
+    modes = settings.edges.modes
+    x = x.astype(summing_dtype(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else np.float32)
+    if x.size == 0:
+        return x
+    pad = functools.partial(_padded, modes, _extra_cells(x), fill_in(settings.fill, x.dtype))
+    return _spline_filter(sharded_like(pad, x)(x), settings.order, modes)
+
+
+def _read_spline(x: jax.Array, coordinates: jax.Array, settings: Settings) -> jax.Array:
+    order, modes = settings.order, settings.edges.modes
+    rank, fill = len(modes), settings.fill if EdgeMode.DROP in modes else b""
     cells, read = math.prod(x.shape[:rank]), math.prod(coordinates.shape[1:]) * (order + 1) ** rank
-    if not jnp.issubdtype(dtype, jnp.inexact):
-        x = x.astype(coordinates.dtype)
-    elif prefilters or dtype.itemsize == 1 or not may_exceed(cells, read):
-        x = x.astype(summing_dtype(dtype))  # Widening each cell once beats doing so at each use.
-    origins = (0,) * rank
-    if prefilters and x.size:
-        origins = tuple(_MARGIN * (not mode.repeats) for mode in modes)
-        pad = functools.partial(_padded, modes, _extra_cells(x), fill_in(fill, x.dtype))
-        x = _spline_filter(sharded_like(pad, x)(x), order, modes)
+    has_margins = settings.prefilters and x.size != 0
+    origins = tuple(_MARGIN * (has_margins and not mode.repeats) for mode in modes)
     windows = Windows(None, Framing(modes))
-    found = splines.read(x, coordinates, windows, Spline.of(order, origins), fill)
-    return (lax.round(found) if jnp.issubdtype(dtype, jnp.integer) else found).astype(dtype)
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        if isinstance(cells - read, int) and cells > _CELLS_FOR_A_PATCH * read:
+            x, coordinates = _patches_at(x, coordinates, order, modes, fill)
+            axis, origins = coordinates.ndim - 1, (order // 2,) * rank
+            windows = Windows(None, Framing((EdgeMode.CLIP,) * rank, axis, axis))
+        x = x.astype(coordinates.dtype)
+    elif x.dtype.itemsize == 1 or not may_exceed(cells, read):
+        x = x.astype(summing_dtype(x.dtype))  # Widening each cell once beats doing so at each use.
+    return on_coordinates.read(x, coordinates, windows, Basis.of(order, origins), fill)
+
+
+def _patches_at(
+    x: jax.Array, coordinates: jax.Array, order: int, modes: Modes, fill: bytes
+) -> tuple[jax.Array, jax.Array]:
+    """Each point's window as a grid of floats of its own, and where the point lies in that."""
+    windows, fractions = _windows_at(coordinates, modes, x, order)
+    size = [order + 1] * len(modes)
+    cells = primitives.patches(x, windows, size).astype(coordinates.dtype)
+    if fill:
+        indices, indexing, _ = windows.as_lookup(windows.cells_of(x), size)
+        cells = filled(indices < 0, fill_in(fill, cells.dtype).tobytes(), cells, indexing)
+    return cells, fractions
 
 
 def _extra_cells(x: jax.Array) -> list[int]:
@@ -211,13 +256,18 @@ def _padded(modes: Modes, extra: Sequence[int], cval: np.ndarray, x: jax.Array) 
     return x
 
 
-def _nearest_cells(coordinates: jax.Array, modes: Modes, grid: jax.Array) -> Windows:
+def _windows_at(
+    coordinates: jax.Array, modes: Modes, grid: jax.Array, order: int = 0
+) -> tuple[Windows, jax.Array]:
+    """Also gives the coordinates less their anchors."""
     # A mode gives every coordinate a meaning, so `checkify` has nothing to report.
     windows = Windows(None, Framing(modes, may_overhang=True))
-    spline, wide = Spline.of(0, (0,) * len(modes)), points.widest(coordinates)
-    return windows._replace(
-        starts=fallback.locate(wide, windows, windows.cells_of(grid), spline)[0]
+    spline, located = (
+        Basis.of(order, (0,) * len(modes)),
+        points.comparable(coordinates, grid.shape),
     )
+    starts, fractions = fallback.locate(located, windows, windows.cells_of(grid), spline)
+    return windows._replace(starts=starts), fractions.astype(coordinates.dtype)
 
 
 @functools.partial(_jit, static_argnums=(3, 4))
@@ -237,10 +287,12 @@ def _deposit(
             values = points.unless(is_outside, np.zeros((), values.dtype), values)
         if counts:
             patches = lax.expand_dims(values, range(len(shape), len(shape) + rank))
-            windows = _nearest_cells(coordinates, edges.modes, grid)
+            windows, _ = _windows_at(coordinates, edges.modes, grid)
             return primitives.add_patches(Op.ADD, grid, patches, windows)
         windows, coordinates = (
             Windows(None, Framing(edges.modes)),
             points.held(is_outside, coordinates),
         )
-        return splines.deposit(grid, values, coordinates, windows, Spline.of(order, (0,) * rank))
+        return on_coordinates.deposit(
+            grid, values, coordinates, windows, Basis.of(order, (0,) * rank)
+        )

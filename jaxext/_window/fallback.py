@@ -1,4 +1,4 @@
-"""Weighted windows in JAX's own operations, for platforms without kernels."""
+"""Windows in JAX's own operations, for small loops and for platforms without kernels."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,9 +13,44 @@ from jaxext._core.dtypes import summing_dtype
 from jaxext._core.ops import Op
 from jaxext._lookup import fallback as lookup_fallback
 from jaxext._window.modes import EdgeMode
-from jaxext._window.places import MAX_SIDE, Spline, Windows, fill_in
+from jaxext._window.places import MAX_SIDE, Basis, Windows, fill_in
 
 _FILTER_REACH = 46  # Cells, beyond which no filter's response shows in a double.
+
+
+def patches(grid: jax.Array, windows: Windows, size: Sequence[int], fill: bytes) -> jax.Array:
+    starts, at = windows.starts, windows.indexing
+    if not windows.framing.are_slices or grid.size == 0:
+        return lookup_fallback.gather(grid, windows.as_lookup(windows.cells_of(grid), size), fill)
+    if starts.size == windows.rank:
+        sides = at.operand_of(grid.shape, at.batch_rank + at.span, size)
+        values = lax.dynamic_slice(
+            grid, _corner(grid, windows), sides, allow_negative_indices=False
+        )
+        values = values.reshape(at.values_of(grid.shape, (*starts.shape[:-1], *size)))
+    else:
+        values = lookup_fallback.read_slices(grid, starts, at, size)
+    return lookup_fallback.filled(starts[..., 0] < 0, fill, values, at)
+
+
+def combine_slices(op: Op, grid: jax.Array, updates: jax.Array, windows: Windows) -> jax.Array:
+    """With the kernels' bits: on a CPU, or for one slice that is set."""
+    starts, at = windows.starts, windows.indexing
+    if op != Op.SET or starts.size != windows.rank:
+        return lookup_fallback.combine_slices(
+            lookup_fallback.exactly(op), grid, updates, starts, at
+        )
+    sides = at.operand_of(grid.shape, at.batch_rank + at.span, windows.size_of(updates))
+    corner = _corner(grid, windows)
+    held = lax.dynamic_slice(grid, corner, sides, allow_negative_indices=False)
+    block = lax.select(corner[at.axis] < 0, held, updates.reshape(sides))
+    return lax.dynamic_update_slice(grid, block, corner, allow_negative_indices=False)
+
+
+def _corner(grid: jax.Array, windows: Windows) -> list[Any]:
+    """Of the only window, along every axis."""
+    before = [np.int32(0)] * windows.framing.axis + [*windows.starts.ravel()]
+    return before + [np.int32(0)] * (grid.ndim - len(before))
 
 
 def interpolate(windows: Windows, fill: bytes, grid: jax.Array, *weights: jax.Array) -> jax.Array:
@@ -49,10 +84,10 @@ def weight_gradient(
 
 
 def locate(
-    coordinates: jax.Array, windows: Windows, cells: Sequence[int], spline: Spline
-) -> tuple[jax.Array, list[jax.Array]]:
-    """The starts and weights, by the steps of csrc/core/spline.h."""
-    order, starts, weights = spline.order, [], []
+    coordinates: jax.Array, windows: Windows, cells: Sequence[int], spline: Basis
+) -> tuple[jax.Array, jax.Array]:
+    """The starts, and each coordinate less its anchor, by the steps of csrc/core/spline.h."""
+    order, starts, fractions = spline.order, [], []
     for axis, (n, mode) in enumerate(zip(cells, windows.framing.modes, strict=True)):
         x = jnp.clip(coordinates[axis], -(2.0**62), 2.0**62)
         anchor = lax.round(x) if order == 0 else jnp.floor(x)
@@ -63,8 +98,13 @@ def locate(
             jnp.clip(near, -MAX_SIDE, MAX_SIDE).astype(np.int32) - order // 2 + spline.origins[axis]
         )
         starts.append(jnp.where(jnp.isnan(x), 0, start))
-        weights.append(jnp.stack(_spline_weights(order, spline.derivatives[axis], x - anchor), -1))
-    return jnp.stack(starts, -1), weights
+        fractions.append(x - anchor)
+    return jnp.stack(starts, -1), jnp.stack(fractions)
+
+
+def weights_of(fractions: jax.Array, spline: Basis) -> list[jax.Array]:
+    pairs = zip(spline.derivatives, fractions, strict=True)
+    return [jnp.stack(_spline_weights(spline.order, *pair), -1) for pair in pairs]
 
 
 def spline_filter(x: jax.Array, axis: int, order: int, mode: EdgeMode) -> jax.Array:

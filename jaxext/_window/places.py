@@ -51,10 +51,11 @@ class Framing:
     batch_rank: int = 0
     whole_axes: tuple[int, ...] = ()  # Those of the cells that every window covers exactly.
     may_overhang: bool = False  # Whether `checkify` lets a window reach outside the grid.
+    are_slices: bool = False  # Whether each lies wholly inside, or has a negative first start.
     all_cells: tuple[int, ...] = ()  # Those of all devices, if the grid is one device's shard.
 
 
-class Spline(NamedTuple):
+class Basis(NamedTuple):
     """How coordinates give weights. The tuples have an entry for each axis."""
 
     order: int
@@ -62,7 +63,7 @@ class Spline(NamedTuple):
     origins: tuple[int, ...]  # The cell at coordinate 0.
 
     @classmethod
-    def of(cls, order: int, origins: tuple[int, ...]) -> "Spline":
+    def of(cls, order: int, origins: tuple[int, ...]) -> "Basis":
         return cls(order, (0,) * len(origins), origins)
 
 
@@ -108,6 +109,10 @@ class Windows(NamedTuple):
     def rank(self) -> int:
         return len(self.framing.modes)
 
+    @property
+    def indexing(self) -> Indexing:
+        return Indexing(self.framing.axis, DROP, self.framing.batch_rank, span=self.rank)
+
     def cells_of(self, grid: AnyArray) -> tuple[int, ...]:
         return grid.shape[self.framing.axis :][: self.rank]
 
@@ -120,8 +125,8 @@ class Windows(NamedTuple):
         points = self.starts.shape[:-1]
         is_large = not jax.export.is_symbolic_dim(math.prod(cells)) and math.prod(cells) >= 2**31
         flat = jnp.zeros((*points, *size), np.int64 if is_large else np.int32)
-        inside, framing = jnp.ones(flat.shape, bool), self.framing
-        for axis, (n, mode) in enumerate(zip(cells, framing.modes, strict=True)):
+        inside = jnp.ones(flat.shape, bool)
+        for axis, (n, mode) in enumerate(zip(cells, self.framing.modes, strict=True)):
             start = lax.expand_dims(self.starts[..., axis], range(len(points), flat.ndim))
             # So that adding an offset cannot overflow.
             start = (
@@ -131,8 +136,7 @@ class Windows(NamedTuple):
                 start + lax.broadcasted_iota(np.int32, flat.shape, len(points) + axis), n
             )
             flat, inside = flat * n + own, inside & (own >= 0) & (own < n)
-        indexing = Indexing(framing.axis, DROP, framing.batch_rank, span=self.rank)
-        return Lookup(jnp.where(inside, flat, -1), indexing)
+        return Lookup(jnp.where(inside, flat, -1), self.indexing)
 
     def own(self, share: Share) -> "Windows":
         """For this device's shard of the grid. The others' cells are left out."""

@@ -72,9 +72,10 @@ def _in_first_period(x: jax.Array, n: int, mode: EdgeMode, is_cut: bool) -> jax.
     return wrapped(x, mode.period(n)) if is_periodic and x.dtype.kind in "iu" else x
 
 
-def widest(coordinates: jax.Array) -> jax.Array:
-    """For comparing with a cell's number."""
-    return lax.stop_gradient(coordinates).astype(float)
+def comparable(coordinates: jax.Array, cells: Shape) -> jax.Array:
+    """Wide enough to be compared with the number of any cell, or of any place in a period."""
+    is_long = any(may_exceed(2 * n, _MOST_IN_FLOAT32) for n in cells[: len(coordinates)])
+    return lax.stop_gradient(coordinates).astype(float if is_long else coordinates.dtype)
 
 
 def outside(
@@ -88,7 +89,7 @@ def outside(
     if reach is None and not any(edges.cuts):
         return None
     masks = []
-    for x, n, mode, is_cut in zip(widest(coordinates), cells, *edges, strict=False):
+    for x, n, mode, is_cut in zip(comparable(coordinates, cells), cells, *edges, strict=False):
         last = jnp.asarray(n - 1).astype(x.dtype)
         masks += [x < 0, x > last] * is_cut
         if reach is not None:

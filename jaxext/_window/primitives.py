@@ -29,12 +29,13 @@ from jaxext._core.ops import Op, check_combinable
 from jaxext._core.registry import registered
 from jaxext._core.shapes import check_limit
 from jaxext._core.shares import Share, merge_bits
+from jaxext._core.small_work import Work
 from jaxext._lookup import fallback as lookup_fallback
 from jaxext._lookup.places import Lookup
 from jaxext._lookup.scatter import SCATTER
-from jaxext._lowering.values import Context
+from jaxext._lowering.values import Context, is_computed
 from jaxext._types import Params, Shape
-from jaxext._window import calls
+from jaxext._window import calls, fallback
 from jaxext._window.modes import EdgeMode
 from jaxext._window.places import INDEX_LAYOUTS, MAX_POINTS, PATCHES, TAPS, WindowGroup, Windows
 
@@ -115,6 +116,17 @@ class WindowDefinition(Definition[Windows]):
     def whole_groups(self, call: Call[Windows]) -> set[AxisGroup]:
         return {WindowGroup.WINDOW, *TAPS}
 
+    def moved(self, op: Op, call: Call[Windows]) -> Work | None:
+        """The work of combining each value of the patches with its cell."""
+        windows, framing = call.places, call.places.framing
+        if windows.offsets is not None:
+            return None
+        points, values = (math.prod(self.shape_of(call, x)) for x in [(Group.POSITIONS,), PATCHES])
+        folds = any(mode != EdgeMode.DROP for mode in framing.modes)
+        terms = points * math.prod(self.window_size(call)) if folds else points
+        is_slice = op == Op.SET and framing.are_slices and math.prod(self.points(call)) == 1
+        return Work(op, call.data[0].aval.dtype, terms, values, is_slice=is_slice)
+
 
 def patches(grid: jax.Array, windows: Windows, size: Sequence[int], fill: bytes = b"") -> jax.Array:
     """`fill` is the element that a cell outside reads. Empty means zero."""
@@ -167,9 +179,7 @@ class _ReadPatches(WindowDefinition):
         return patches(grid, windows, **params), patches(tangents[0], windows, params["size"])
 
     def transpose(self, call: Call[Windows], cotangent: jax.Array, name: str) -> jax.Array:
-        return add_patches(
-            Op.ADD, zeros_like_grid(call.data[0], cotangent), cotangent, call.places.transposed
-        )
+        return self.add_transpose(call, cotangent, name, zeros_like_grid(call.data[0], cotangent))
 
     def is_piecewise_linear(self, call: Call[Windows]) -> bool:
         return True
@@ -187,16 +197,23 @@ class _ReadPatches(WindowDefinition):
         if not fill:
             return values
         indices, indexing, _ = windows.as_lookup(share.n, size)
-        element = np.frombuffer(fill, grid.dtype)[0]
-        return jnp.where(indexing.as_values(indices < 0, values.ndim), element, values)
+        return lookup_fallback.filled(indices < 0, fill, values, indexing)
 
     def custom_call(self, backend: str, ctx: Context, call: Call[Windows]) -> ir.Value:
         return calls.read(backend, ctx, call.places, call.data[0], (), fill=call.params["fill"])
 
     def fallback(self, call: Call[Windows]) -> jax.Array:
-        (grid,), windows, params = call
-        lookup = windows.as_lookup(windows.cells_of(grid), params["size"])
-        return lookup_fallback.gather(grid, lookup, params["fill"])
+        return fallback.patches(call.data[0], call.places, **call.params)
+
+    def work(self, call: Call[Windows]) -> Work | None:
+        work, starts = self.moved(Op.SET, call), call.places.starts
+        points = math.prod(self.points(call))
+        return work and work.as_read(call.data[0].aval, points, is_computed(starts.value))
+
+    def add_transpose(
+        self, call: Call[Windows], cotangent: jax.Array, name: str, total: jax.Array
+    ) -> jax.Array:
+        return add_patches(Op.ADD, total, cotangent, call.places.transposed)
 
 
 class _AddPatches(WindowDefinition):
@@ -239,6 +256,15 @@ class _AddPatches(WindowDefinition):
 
     def fallback(self, call: Call[Windows]) -> jax.Array:
         return SCATTER.fallback(_as_scatter(call))
+
+    def work(self, call: Call[Windows]) -> Work | None:
+        return self.moved(call.params["op"], call)
+
+    def exactly(self, call: Call[Windows]) -> jax.Array:
+        (grid, updates), windows, params = call
+        if not windows.framing.are_slices:
+            return SCATTER.exactly(_as_scatter(call))
+        return fallback.combine_slices(params["op"], grid, updates, windows)
 
 
 def _as_scatter(call: Call[Windows]) -> Call[Lookup]:

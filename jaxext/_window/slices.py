@@ -66,8 +66,12 @@ def window(
         size = operator.index(size)
     if size < 0:
         raise ValueError(f"size must not be negative, but got {size}")
-    bounds = _as_bound(start, "start"), _as_bound(size if length is None else length, "length")
-    return _window(x, *bounds, _as_fill(fill_value, x), size, as_axis(axis, x.ndim))
+    start, length = (
+        _as_bound(start, "start"),
+        None if length is None else _as_bound(length, "length"),
+    )
+    fill = None if type(fill_value) is int and fill_value == 0 else _as_fill(fill_value, x)
+    return _window(x, start, length, fill, size, as_axis(axis, x.ndim))
 
 
 def _as_bound(bound: ArrayLike, name: str) -> Array:
@@ -104,13 +108,13 @@ def _prefix(x: jax.Array, length: jax.Array, fill_value: Scalar, axis: int) -> j
 
 @functools.partial(jax.jit, static_argnums=(4, 5), inline=_compat.tracing.INLINE)
 def _window(
-    x: jax.Array, start: jax.Array, length: jax.Array, fill_value: Scalar, size: int, axis: int
+    x: jax.Array, start: jax.Array, length: jax.Array | None, fill: Scalar, size: int, axis: int
 ) -> jax.Array:
+    """A fill of None is zero, which is what lies outside `x` anyway."""
     n, steps = x.shape[axis], jnp.arange(size)
     start = _signed(start, n)
     start = jnp.where(start < 0, start + n, jnp.minimum(start, n))
     positions = start + steps
-    keep = (steps < _signed(length, size)) & (positions >= 0) & (positions < n)
     if any(isinstance(side, int) and side > MAX_SIDE for side in (n, size)):
         values = gather(x, Lookup(positions, Indexing(axis, Mode.of(False, OutOfRange.CLIP))))
     else:
@@ -118,4 +122,8 @@ def _window(
         values = patches(
             x, Windows(first, Framing((EdgeMode.DROP,), axis, may_overhang=True)), [size]
         )
-    return _masked(keep, values, fill_value, axis)
+        if length is None and fill is None:
+            return values
+    keep = (positions >= 0) & (positions < n)
+    keep = keep if length is None else keep & (steps < _signed(length, size))
+    return _masked(keep, values, 0 if fill is None else fill, axis)

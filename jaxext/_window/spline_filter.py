@@ -27,7 +27,7 @@ from jaxext._lowering.values import Context
 from jaxext._types import Params
 from jaxext._window import calls, fallback
 from jaxext._window.modes import EdgeMode
-from jaxext._window.splines import scaled
+from jaxext._window.on_coordinates import scaled
 
 
 class Along(NamedTuple):

@@ -51,6 +51,11 @@ def spread(
     return SPREAD.bind([grid, values, *weights], windows, fill=b"")
 
 
+def total_in(given: dict[str, AnyArray]) -> jax.Array:
+    """What the derivative by the grid is added to."""
+    return given["total"] if "total" in given else zeros_like_grid(given["grid"], given["values"])
+
+
 class Weighted(WindowDefinition):
     """Its data end in its factors, which give the weights. Each has the parameter `fill`."""
 
@@ -98,6 +103,15 @@ class Weighted(WindowDefinition):
             return cotangent
         given = dict(zip(self.data_of(call), call.data, strict=True))
         return self.derivative(name, given | {self.output: cotangent}, call.places, call.params)
+
+    def add_transpose(
+        self, call: Call[Windows], cotangent: jax.Array, name: str, total: jax.Array
+    ) -> jax.Array | None:
+        if name != "grid":
+            return None
+        given = dict(zip(self.data_of(call), call.data, strict=True))
+        given |= {self.output: cotangent, "total": total}
+        return self.derivative(name, given, call.places, call.params)
 
     def sparsely_read(self, call: Call[Windows]) -> list[str]:
         cells, points = (
@@ -151,7 +165,7 @@ class _Stored(Weighted):
         if name == "values":
             return interpolate(grid, weights, windows, fill)
         if name == "grid":
-            return spread(zeros_like_grid(grid, values), values, weights, windows)
+            return spread(total_in(given), values, weights, windows)
         axis = int(name.removeprefix("weights "))
         size = weights.pop(axis).shape[-1]
         return WEIGHT_GRADIENTS[axis].bind([grid, values, *weights], windows, size=size, fill=fill)

@@ -314,7 +314,7 @@ void CheckRandomWindows(std::mt19937_64& random, int64_t elements,
   for (OutOfRange& mode : w.axis_modes) mode = OutOfRange(random() % 5);
   c.has_coordinates = w.weighted && random() % 2, c.is_part = random() % 5 == 0;
   c.has_visits = random() % 5 == 0, c.has_fill = w.weighted && random() % 3 == 0;
-  w.batch = random() % 4 ? 1 : 3, w.outer = w.weighted || random() % 4 ? 1 : 2;
+  w.batch = random() % 4 ? 1 : random() % 2 ? 3 : 70, w.outer = w.weighted || random() % 4 ? 1 : 2;
   w.channels = random() % 3 ? 1 : size(random() % 4 ? 3 : 40);
   if (w.weighted) c.cells.op = Op::kAdd, c.cells.dtype = DType(int(DType::kFloat16) + random() % 6);
   const int64_t cube = c.has_coordinates            ? 1 + random() % (random() % 2 ? 2 : 6)

@@ -45,14 +45,12 @@ void CopyIndices(const Index* indices, int64_t stride, Positions positions, int6
       (sizeof(Index) == 4 && period > (std::is_signed_v<Index> ? INT32_MAX : UINT32_MAX)))
     return;
   const Index n = period;
-  for (int i = 0; i < count; ++i) {
-    if constexpr (std::is_same_v<Index, int32_t>) {  // Only a multiple of n gets a wrong quotient.
-      const Index rest = copies[i] - static_cast<Index>(copies[i] * (1.0 / n)) * n;
-      copies[i] = rest == n ? 0 : rest;
-    } else if (static_cast<uint64_t>(copies[i]) >= static_cast<uint64_t>(n)) {
-      copies[i] %= n;
-    }
-  }
+  int small = 0;
+  for (int i = 0; i < count; ++i)
+    small += static_cast<int32_t>(copies[i]) == static_cast<int64_t>(copies[i]);
+  if (std::is_signed_v<Index> && small == count && period <= INT32_MAX)
+    return WrapAll(copies, count, period);
+  for (int i = 0; i < count; ++i) copies[i] %= n;
 }
 
 }  // namespace

@@ -56,4 +56,15 @@ void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int
   });
 }
 
+// Brings numbers that fit in 32 bits into [0, period), in vectors, which have no integer division.
+template <class Int>
+void WrapAll(Int* numbers, int count, int32_t period) {
+  for (int i = 0; i < count; ++i) {
+    // Only a multiple of the period gets a wrong quotient.
+    const int32_t number = numbers[i], quotient = number * (1.0 / period);
+    const int32_t rest = number - quotient * period;
+    numbers[i] = rest < 0 ? rest + period : rest == period ? 0 : rest;
+  }
+}
+
 }  // namespace jaxext::cpu

@@ -40,15 +40,17 @@ class LineCounter {
 class CountedSums {
  public:
   // `open` holds each bin's first term, widened. Unless `may_fill`, nothing is counted.
+  // Otherwise each bin that is to get a term must first be Reset.
   CountedSums(Op op, DType dtype, char* open, int64_t bins, int64_t row_bytes, bool may_fill)
       : op_(op),
         dtype_(dtype),
         open_(open),
         bins_(bins),
         row_bytes_(row_bytes),
-        counts_(may_fill ? count_memory_.Reserve<uint8_t>(bins + 8) : nullptr) {
-    if (counts_) std::memset(counts_, kNoTerms + 1, bins + 8);
-  }
+        counts_(may_fill ? count_memory_.Reserve<uint8_t>(bins + 8) : nullptr) {}
+
+  // A LineCounter also looks at a few counters after its line.
+  void Reset(int64_t bin, int64_t length) { std::memset(counts_ + bin, kNoTerms + 1, length + 8); }
 
   char* Open(int64_t bin) const { return open_ + bin * row_bytes_; }
 

@@ -34,9 +34,16 @@ inline constexpr const char* kPaths[] = {
     "narrow_scatter",   // Unsorted entries of narrow rows are multiplied and added in one loop.
     "outer_groups",     // Rows of outer are multiplied side by side.
     "spread_by_cell",   // Small windows are added cell by cell, in vectors across the points.
-    "read_by_cell",     // They are read so.
+    "read_by_line",     // Windows inside the grid are read where they lie, a line at a time.
+    "linear_windows",   // Those of linear splines are contracted in vectors across the points.
+    "mostly_edges",     // That is skipped for a block of points with few such windows.
+    "copied_lines",     // Windows that are read by cell keep their last axis for the end.
+    "planned_points",   // Points are read in their plan's order.
+    "small_patches",    // Patches are copied line by line, in a loop across the points.
+    "folded_batches",   // Many grids with a few points each are added to as one.
     "unwrapped_grid",   // A periodic grid is read from a copy in which no window goes round.
     "uncounted_cells",  // A survey of large windows shows that no cell's run can fill.
+    "touched_counters",  // Only the counters of the cells that the windows cover are reset.
     "sorted_slabs",     // The points are first sorted by slab.
 };
 

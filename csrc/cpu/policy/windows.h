@@ -20,9 +20,31 @@ inline bool PaysToSpreadByCell(const Windows& windows) {
   return windows.size[windows.rank - 1] <= 3;
 }
 
-inline bool PaysToReadByCell(const Windows& windows, DType dtype) {
-  return PaysToSpreadByCell(windows) &&
-         (IsHalf(dtype) || WindowBytes(windows, dtype) <= 4 * ComponentBytes(dtype));
+// Whether so many of `count` windows are at an edge that all may as well be read by cell.
+inline bool IsMostlyEdges(const Windows& windows, DType dtype, int at_edge, int count) {
+  const int64_t line = windows.size[windows.rank - 1] * windows.channels * ElementBytes(dtype);
+  return at_edge * 4 > count * (line <= 8 ? 1 : 3);
+}
+
+inline bool PaysToCopyAcrossPoints(const Windows& windows, DType dtype) {
+  return WindowBytes(windows, dtype) <= kPolicy.staging / 8 &&
+         windows.points * (windows.outer == 1 ? windows.batch : 1) >= kPolicy.few_rows;
+}
+
+// Setting up a grid's slab costs as much as adding this many points.
+inline bool PaysToFoldBatches(const Windows& windows) {
+  return windows.batch >= 16 && windows.points <= 32;
+}
+
+// So many stay in the cache together.
+inline int64_t BatchesToFold(const AddWindowsArgs& args) {
+  return AtLeastOne(kPolicy.cache / 4 / (ResultExtent(args).bytes / args.windows.batch), 1024);
+}
+
+// A plan has the weights read out of order, which only large windows of a large grid repay.
+inline bool PaysToFollowPlan(const Windows& windows, DType dtype) {
+  return WindowBytes(windows, dtype) > kPolicy.small_patch &&
+         IsBeyondCache(GridBytes(windows, dtype) / windows.batch / 4);
 }
 
 // Each row of outer is cut along the first axis into about `slabs`, of between `least` and `most`

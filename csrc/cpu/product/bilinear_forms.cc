@@ -17,7 +17,7 @@ struct FormStrip {
   const uint32_t* starts;
   int64_t row, begin, end;  // `row` is that of the first.
   const char *a, *b;
-  const uint32_t *cols, *codes, *owners;  // The first two begin at `begin`.
+  const uint32_t *cols, *codes, *owners;  // The first two begin where the block does.
   const char* values;
   char* partials;  // (matrices, kDotPartials, columns). Each matrix's first gets its sum.
 };
@@ -32,17 +32,17 @@ void SumFormStrip(const FormStrip& given) {
   const uint32_t matrices = strip.args.codes.matrices, n = strip.args.shape.cols;
   Vector* const partials = reinterpret_cast<Vector*>(strip.partials);
   std::fill_n(partials, int64_t{matrices} * kDotPartials, Vector{});
-  for (int64_t row = strip.row, entry = strip.begin; entry < strip.end && row < rows; ++row) {
+  const int64_t base = strip.begin & -kFormBlock, last = strip.end - base;
+  const uint32_t *const cols = strip.cols, *const codes = strip.codes;
+  for (int64_t row = strip.row, i = strip.begin - base; i < last && row < rows; ++row) {
     const Vector a = Math::Load(strip.a + row * row_bytes);
-    PrefetchStream(reinterpret_cast<const char*>(strip.cols + (entry - strip.begin)), 1);
-    for (const int64_t end = Min<int64_t>(strip.starts[row + 1], strip.end); entry < end; ++entry) {
-      const int64_t i = entry - strip.begin, code = strip.codes[i];
+    PrefetchStream(reinterpret_cast<const char*>(cols + i), 1);
+    for (const int64_t end = Min<int64_t>(strip.starts[row + 1] - base, last); i < end; ++i) {
+      const uint64_t code = codes[i], col = cols[i], owner = strip.owners[code];
       const char* value = strip.values + code * sizeof(T) * (1 + kComplexValues);
-      const Vector b =
-          strip.cols[i] < n ? Math::Load(strip.b + strip.cols[i] * row_bytes) : Vector{};
+      const Vector b = __builtin_expect(col < n, 1) ? Math::Load(strip.b + col * row_bytes) : Vector{};
       const Vector term = Arithmetic<T, kComplexValues, kCount>::Scale(value, b);
-      const int64_t owner = Min(strip.owners[code], matrices - 1);
-      partials[owner * kDotPartials + (entry & (kDotPartials - 1))] += Math::Multiply(a, term);
+      partials[Min<uint64_t>(owner, matrices - 1) * kDotPartials + (i & (kDotPartials - 1))] += Math::Multiply(a, term);
     }
   }
   for (int64_t matrix = 0; matrix < matrices; ++matrix) {
@@ -84,7 +84,7 @@ class FormTask {
     const int64_t end = Min(m, (block + 1) * kFormBlock);
     const int64_t begin = std::clamp<int64_t>(starts[0], block * kFormBlock, end);
     const int64_t row = std::upper_bound(starts + 1, starts + rows + 1, begin) - (starts + 1);
-    const Positions entries{batch * m + begin, static_cast<int>(end - begin)};
+    const Positions entries{batch * m + block * kFormBlock, static_cast<int>(end - block * kFormBlock)};
     uint32_t own_codes[kFormBlock];
     ReadCodes(codes, entries, own_codes);
     Tally(entries.count);

@@ -35,6 +35,7 @@ template <class Combiner>
       for (; first_row < end_row && CountsTerms(args); ++first_row) {
         char* const open = reinterpret_cast<char*>(result + first_row * n * width);
         CountedSums sums(Op::kAdd, args.dtype, open, n, width * sizeof(Value), true);
+        sums.Reset(0, n);
         auto add = [=, &sums, counts = sums.counts()](int64_t row, int64_t j, int64_t bin) {
           combine(row, j, bin);
           if (bin >= 0 && __builtin_expect(IsFull(++counts[bin]), 0)) sums.Close(bin);

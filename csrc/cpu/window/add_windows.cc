@@ -38,6 +38,27 @@ bool MayFillCell(const Geometry& geometry, const Box& box, SlabPoints points, in
   return false;
 }
 
+void ResetCounters(const Windows& windows, const Slab& slab) {
+  const Box& box = slab.box;
+  const int64_t lines = slab.points.count * slab.geometry.block / box.last().size;
+  if (!Takes("touched_counters", lines * kPolicy.cells_for_a_line < box.cells()))
+    return slab.sums.Reset(0, box.cells());
+  for (int64_t done = 0; done < slab.points.count; done += kMostBlockPoints) {
+    const Points points = slab.From(done, kMostBlockPoints);
+    int32_t starts[kMaxWindowRank][kMostBlockPoints];
+    for (int a = 0; a < box.rank(); ++a) WindowStarts(windows, box.axes()[a], a, points, starts[a]);
+    for (int p = 0; p < points.count; ++p) {
+      Corner corner;
+      for (int a = 0; a < box.rank(); ++a) corner.at[box.first + a] = starts[a][p];
+      ForLines(box, corner, [&](const int64_t*, int64_t, int64_t row) {
+        box.last().ForSpans(corner.at[Geometry::kLast], [&](int64_t, int64_t cell, int64_t length) {
+          slab.sums.Reset(row + cell, length);
+        });
+      });
+    }
+  }
+}
+
 template <class T>
 void Spread(const AddWindowsArgs& args, const Slab& slab) {
   const Windows& windows = args.windows;
@@ -45,16 +66,12 @@ void Spread(const AddWindowsArgs& args, const Slab& slab) {
                        Takes("spread_by_cell", PaysToSpreadByCell(windows));
   const auto add = by_cell ? SpreadByCell<T> : SpreadByLine<T>;
   const int64_t step = BlockPoints(windows, args.dtype);
-  const uint32_t* const list = slab.points.list;
   PointBlock<T> block;
   Scratch values;
   for (int64_t done = 0; done < slab.points.count; done += step) {
-    const int count = Min(step, slab.points.count - done);
-    Points points{slab.first_point, list ? list + done : nullptr, count};
-    if (slab.points[done + count - 1] - slab.points[done] == count - 1)
-      points = {slab.first_point + slab.points[done], nullptr, count};
+    const Points points = slab.From(done, step);
     block.Load(windows, args.dtype, slab.box, points);
-    add(slab, block, RowsOf<T>(points, args.values, args.dtype, slab.reals, values), count);
+    add(slab, block, RowsOf<T>(points, args.values, args.dtype, slab.reals, values), points.count);
   }
 }
 
@@ -92,10 +109,68 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
     CountedSums sums(args.op, args.dtype, open, box.cells(), cell_bytes << widens, may_fill);
     const char* const values = static_cast<const char*>(args.values) + row * value_bytes;
     const Slab slab{geometry, box, points, first_point, values, cell_bytes, reals, sums, scratch};
+    if (may_fill) ResetCounters(windows, slab);
     (windows.weighted ? spread : AddPatches)(args, slab);
     sums.Finish();
     if (is_apart) Narrow(copied, result, open, bytes);
   }
+}
+
+// Adds to batches [begin, end) as to one grid, whose first axis they are. There each window has one
+// cell, of weight 1, which changes no bits.
+template <class T, class X>
+void AddFolded(const AddWindowsArgs& args, int64_t begin, int64_t end) {
+  const Windows& given = args.windows;
+  const int64_t rank = given.rank, first = begin * given.points, count = (end - begin) * given.points;
+  const int64_t at = ResultExtent(args).bytes / given.batch * begin;
+  AddWindowsArgs one = args;
+  one.grid = args.grid ? static_cast<const char*>(args.grid) + at : nullptr;
+  one.result = static_cast<char*>(args.result) + at;
+  one.values = static_cast<const char*>(args.values) + ValueBytes(given, args.dtype) / given.batch * begin;
+  Windows& folded = one.windows;
+  folded.rank = rank + 1, folded.batch = 1, folded.points = count, folded.visits = nullptr;
+  folded.grid[0] = end - begin, folded.size[0] = 1, folded.mode = OutOfRange::kByAxis;
+  folded.axis_modes[0] = OutOfRange::kDrop;
+  Coordinates& placed = folded.coordinates;
+  placed.derivatives[0] = placed.origins[0] = 0;
+  const std::vector<T> ones(count, 1);
+  std::vector<X> where((rank + 1) * count);
+  folded.weights[0] = ones.data();
+  for (int a = 0; a < rank; ++a) {
+    folded.grid[a + 1] = given.grid[a], folded.size[a + 1] = given.size[a];
+    folded.axis_modes[a + 1] = ModeOf(given, a);
+    placed.derivatives[a + 1] = given.coordinates.derivatives[a];
+    placed.origins[a + 1] = given.coordinates.origins[a];
+    if (const T* weights = static_cast<const T*>(given.weights[a]))
+      folded.weights[a + 1] = weights + first * given.size[a];
+  }
+  if constexpr (std::is_integral_v<X>) {
+    for (int32_t p = 0; p < count; ++p) {
+      where[p * (rank + 1)] = p / int32_t(given.points);
+      for (int a = 0; a < rank; ++a) where[p * (rank + 1) + a + 1] = given.starts[(first + p) * rank + a];
+    }
+    folded.starts = where.data();
+  } else {
+    for (int32_t p = 0; p < count; ++p) where[p] = p / int32_t(given.points);
+    for (int a = 0; a < rank; ++a) {
+      const X* const from = static_cast<const X*>(placed.data) + a * given.batch * given.points;
+      std::copy_n(from + first, count, &where[(a + 1) * count]);
+    }
+    placed.data = where.data();
+  }
+  AddSlabs(one, PointsBySlab(folded, {1, 1, end - begin, 0}), false, 0, 1);
+}
+
+template <class T>
+Job FoldedJob(const AddWindowsArgs& args, int64_t threads) {
+  const Windows& windows = args.windows;
+  const auto add = !windows.coordinates.data                         ? AddFolded<T, int32_t>
+                   : windows.coordinates.dtype == DType::kFloat64 ? AddFolded<T, double>
+                                                                     : AddFolded<T, float>;
+  const int64_t step = BatchesToFold(args);
+  return Over(windows.batch, EvenTasks(Cost(args), threads), [=](int64_t begin, int64_t end) {
+    for (; begin < end; begin += step) add(args, begin, Min(begin + step, end));
+  });
 }
 
 }  // namespace
@@ -104,6 +179,10 @@ Job JobOf(const AddWindowsArgs& args, int64_t threads) {
   const int64_t result_bytes = ResultExtent(args).bytes;
   if (result_bytes == 0) return {};
   if (args.grid != args.result) AdviseHugePages(args.result, result_bytes);
+  const Windows& windows = args.windows;
+  if (windows.rank < kMaxWindowRank && windows.outer == 1 && !windows.part.lows &&
+      !IsHalf(args.dtype) && Takes("folded_batches", PaysToFoldBatches(windows)))
+    return (ComponentBytes(args.dtype) == 8 ? FoldedJob<double> : FoldedJob<float>)(args, threads);
   const auto sorted = std::make_shared<PointsBySlab>(args.windows, SplitSlabs(args, threads));
   const int64_t slabs = args.windows.batch * args.windows.outer * sorted->slabs().size();
   auto add = [=](int64_t begin, int64_t end) { AddSlabs(args, *sorted, threads > 1, begin, end); };

@@ -1,5 +1,7 @@
 #include "csrc/cpu/window/contract.h"
 
+#include <algorithm>
+
 #include "csrc/cpu/base/isa.h"
 #include "csrc/cpu/window/line_vectors.h"
 
@@ -72,6 +74,46 @@ void RunPass(const Pass<T>& pass) {
   });
 }
 
+// Windows of two cells along each axis, with one number in each. Their lines are too short to fill a
+// vector, so they are copied side by side, and contracted in vectors across the points.
+template <class T, int kReals, int kAxes>
+void ContractLinear(const StridedWindows<T>& windows, T* __restrict out) {
+  constexpr int kLines = 1 << (kAxes - 1), kLength = 2 * kReals;
+  alignas(kCacheLine) T lines[kLines][(kMostBlockPoints + 8) * kLength];
+  const int64_t count = windows.count, strides[] = {windows.strides[0], windows.strides[1]};
+  const uint64_t* const offsets = windows.offsets;
+  const T* const cells = windows.cells;
+#pragma GCC unroll 2
+  for (int64_t p = 0; p < count; ++p) {
+    for (int line = 0; line < kLines; ++line) {
+      const T* const from = cells + line % 2 * strides[0] + line / 2 * strides[1];
+      std::memcpy(lines[line] + p * kLength, from + offsets[p], kLength * sizeof(T));
+    }
+  }
+  const T* const weights[] = {windows.taps[0].weights, windows.taps[1].weights,
+                              windows.taps[kAxes - 1].weights};
+  for (int64_t p = 0; p < count; ++p) {
+    auto between = [&](int axis, T first, T second) {
+      return (0 + weights[axis][p] * first) + weights[axis][kMostBlockPoints + p] * second;
+    };
+    auto column = [&](int64_t i) {
+      if constexpr (kAxes == 1) return lines[0][i];
+      if constexpr (kAxes == 2) return between(0, lines[0][i], lines[1][i]);
+      if constexpr (kAxes == 3)
+        return between(1, between(0, lines[0][i], lines[1][i]), between(0, lines[2][i], lines[3][i]));
+    };
+    for (int r = 0; r < kReals; ++r)
+      out[p * kReals + r] = between(2, column(p * kLength + r), column(p * kLength + kReals + r));
+  }
+}
+
+template <class T, int kReals>
+auto ChooseLinearLoop(int axes) {
+  return axes == 1   ? Dispatch<&ContractLinear<T, kReals, 1>>()
+         : axes == 2 ? Dispatch<&ContractLinear<T, kReals, 2>>()
+                     : Dispatch<&ContractLinear<T, kReals, 3>>();
+}
+
 }  // namespace
 
 template <class T>
@@ -79,6 +121,10 @@ void Contractor<T>::Contract(const StridedWindows<T>& windows, int axes, int64_t
   const auto run = Dispatch<&RunPass<T, 16>, &RunPass<T, 32>, &RunPass<T, 64>>();
   const int last = axes - 1, size = windows.taps[last].size;
   const bool is_adjacent = windows.strides[last] == length;
+  auto is_linear = [](Taps<T> taps) { return taps.size == 2 && taps.tap_stride == kMostBlockPoints; };
+  if (is_adjacent && length <= 2 && axes <= 3 &&
+      std::all_of(windows.taps, windows.taps + axes, is_linear) && Takes("linear_windows", true))
+    return (length == 1 ? ChooseLinearLoop<T, 1>(axes) : ChooseLinearLoop<T, 2>(axes))(windows, out);
   if (axes == 1 || (axes == 2 && (!is_adjacent || size <= 2)))
     return run({windows, axes, length, 0, out, length});
   // The other axes are contracted first, into a line for each window.

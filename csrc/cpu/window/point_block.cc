@@ -1,6 +1,7 @@
 #include "csrc/cpu/window/point_block.h"
 
 #include "csrc/core/spline.h"
+#include "csrc/cpu/base/bins.h"
 #include "csrc/cpu/base/convert.h"
 #include "csrc/cpu/base/simd.h"
 
@@ -32,9 +33,10 @@ bool BringNear(const WindowAxis axis, int count, int32_t* __restrict starts, Sta
 }
 
 template <class StartOf>
-void SetStarts(const WindowAxis axis, int count, int32_t* starts, StartOf start_of) {
+void SetStarts(const WindowAxis axis, int count, int32_t* __restrict starts, StartOf start_of) {
   if (BringNear(axis, count, starts, start_of)) return;
-  for (int i = 0; i < count; ++i) starts[i] = axis.Near(start_of(i));
+  for (int i = 0; i < count; ++i) starts[i] = start_of(i);
+  WrapAll(starts, count, axis.period);
 }
 
 void ReadStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
@@ -60,6 +62,8 @@ void LocateAll(const Windows& windows, const WindowAxis& along, int axis, Points
   if (points.list) {
     for (int i = 0; i < count; ++i) picked[i] = given[points.list[i]];
     given = picked;
+  } else if (kHasFractions) {
+    PrefetchAll<3>(given + count, count * sizeof(X));  // The next block's.
   }
   std::conditional_t<sizeof(X) == 4, int32_t, int64_t> modest = 0;
   for (int i = 0; i < count; ++i) modest += IsModest(given[i]);

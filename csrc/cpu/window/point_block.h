@@ -8,7 +8,7 @@
 
 namespace jaxext::cpu {
 
-// Some points of one batch.
+// Some points. Those with a list are of one batch.
 struct Points {
   int64_t first;  // Counted through all batches.
   // How far each is from `first`, and then kPointsAhead more. Null if they are consecutive.

@@ -25,6 +25,14 @@ struct Slab {
   int64_t cell_bytes, reals;  // In a cell of the values.
   CountedSums& sums;
   Scratch& scratch;
+
+  // At most so many of its points, from the one with this number on.
+  Points From(int64_t done, int64_t most) const {
+    const int count = Min(most, points.count - done);
+    const bool are_adjacent = points[done + count - 1] - points[done] == count - 1;
+    return are_adjacent ? Points{first_point + points[done], nullptr, count}
+                        : Points{first_point, points.list + done, count};
+  }
 };
 
 // Cuts the slabs by a sample of the points, and lists the points of each. A few slabs each look

@@ -23,19 +23,18 @@ from jaxext._core.registry import registered
 from jaxext._lowering.values import Context, apply
 from jaxext._types import Params, Shape
 from jaxext._window import calls, fallback
-from jaxext._window.places import COORDINATES, Spline, Windows
-from jaxext._window.primitives import zeros_like_grid
-from jaxext._window.weighted import Adding, Weighted
+from jaxext._window.places import COORDINATES, Basis, Windows
+from jaxext._window.weighted import Adding, Weighted, total_in
 
 
 def read(
-    grid: jax.Array, coordinates: jax.Array, windows: Windows, spline: Spline, fill: bytes
+    grid: jax.Array, coordinates: jax.Array, windows: Windows, spline: Basis, fill: bytes
 ) -> jax.Array:
     return READ.bind([grid, coordinates], windows, spline=spline, fill=fill)
 
 
 def deposit(
-    grid: jax.Array, values: jax.Array, coordinates: jax.Array, windows: Windows, spline: Spline
+    grid: jax.Array, values: jax.Array, coordinates: jax.Array, windows: Windows, spline: Basis
 ) -> jax.Array:
     return DEPOSIT.bind([grid, values, coordinates], windows, spline=spline, fill=b"")
 
@@ -86,7 +85,7 @@ class _OnSplines(Weighted):
         factors = [coordinates, *([given["directions"]] if "directions" in given else [])]
         if name == "values":
             return READ.bind([grid, *factors], windows, **params)
-        data = [zeros_like_grid(grid, values), values, *factors]
+        data = [total_in(given), values, *factors]
         return DEPOSIT.bind(data, windows, **params | {"fill": b""})
 
     def add_tangent(
@@ -124,7 +123,8 @@ class _OnSplines(Weighted):
 
 def _as_weighted(call: Call[Windows], params: Params) -> tuple[Windows, Sequence[jax.Array]]:
     grid, windows, spline = call.data[0], call.places, params["spline"]
-    starts, weights = fallback.locate(call.data[-1], windows, windows.cells_of(grid), spline)
+    starts, fractions = fallback.locate(call.data[-1], windows, windows.cells_of(grid), spline)
+    weights = fallback.weights_of(fractions, spline)
     return windows._replace(starts=starts), [each.astype(_real_dtype(grid)) for each in weights]
 
 
