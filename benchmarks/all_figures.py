@@ -19,32 +19,20 @@ def commands(folder: Path, is_tiny: bool) -> dict[str, list[str | Path]]:
         return {name: [HERE / f"{name}.py", *arguments]}
 
     report = folder / "bench.json"
-    bench: list[str | Path] = [
-        "--table",
-        "main",
-        "netket",
-        "reported",
-        "family",
-        "skewed",
-        "--json",
-        report,
-    ]
-    bench += ["--shrink=4096", "--seconds=0"] if is_tiny else ["--seconds=0.25"]
+    tables = "main netket reported family skewed products windows".split()
+    bench: list[str | Path] = ["--table", *tables, "--json", report]
+    bench += ["--shrink=4096", "--seconds=0"] if is_tiny else ["--seconds=0.2"]
     return {
         **script("whole_jobs", "--chart", folder / "jobs.png"),
         **script("operators"),
         **script("whole_programs"),
-        **script("random_programs", f"--draws={10 if is_tiny else 1500}", "--seed=400000"),
+        **script("random_programs", f"--draws={10 if is_tiny else 1000}", "--seed=400000"),
         **script("rules"),
         **script("libraries"),
         **script("netket_models"),
         "bench": ["-P", "-m", "jaxext", "bench", *bench],
         **script("charts", report, folder),
-        **script("products"),
-        **script("windows"),
-        **script("window_sweep"),
-        **script("coordinates"),
-        **script("whole_functions"),
+        **script("sweep", f"--draws={20 if is_tiny else 800}", "--seed=500000"),
     }
 
 

@@ -11,20 +11,21 @@ import cryo_em
 import jax
 import jax.numpy as jnp
 import lanczos
+import lindblad
 import numpy as np
 import ptychography
 import scipy.linalg
-from coordinates import READERS
 from jax import lax
 from jax.experimental import sparse
+from jax.scipy.ndimage import map_coordinates
 from jax.scipy.spatial.transform import Rotation
 from padded_rows import PaddedRows
-from race import Call, compiled, scaled
+from race import Call, compiled, floats, random, scaled
 
 import jaxext
 from jaxext._tools.workloads import matrices
 
-random = np.random.default_rng(0)
+READERS: dict[str, Any] = {"jaxext": jaxext.map_coordinates, "JAX": map_coordinates}
 
 
 def per_sample_gradients(samples: int = scaled(128), features: int = 8) -> dict[str, Call]:
@@ -52,6 +53,54 @@ def per_sample_gradients(samples: int = scaled(128), features: int = 8) -> dict[
         "no `take`": by_moving_spins,
     }
     return {name: compiled(partial(gradients, f), kernel, spins) for name, f in layers.items()}
+
+
+def group_convolution() -> dict[str, Call]:
+    given, step = complex_take.network(scaled(16, 4)), complex_take.training_step
+    return {
+        name: compiled(partial(step, take), *given) for name, take in complex_take.TAKES.items()
+    }
+
+
+def open_system() -> dict[str, Call]:
+    """The peer keeps each operator as its diagonals, and applies them to the density matrix."""
+    n = lindblad.N
+    ours = [*lindblad.HAMILTONIANS, sum(j.H @ j for j in lindblad.JUMPS), *lindblad.JUMPS]
+    offsets = [np.unique(a.cols - a.rows).tolist() for a in ours]
+    bands = [[a.diagonal(k) for k in own] for a, own in zip(ours, offsets, strict=True)]
+
+    def by_diagonals(bands: Any, c: jax.Array, flat: jax.Array) -> jax.Array:
+        def times(number: int, x: jax.Array, axis: int = 0) -> Any:
+            """From the left, or for axis 1 by the adjoint from the right."""
+            total = 0
+            for k, band in zip(offsets[number], bands[number], strict=True):
+                part = lax.slice_in_dim(x, max(k, 0), n + min(k, 0), axis=axis)
+                ends = [(max(-k, 0), max(k, 0)) if a == axis else (0, 0) for a in (0, 1)]
+                total += jnp.pad(part * (band.conj() if axis else band[:, None]), ends)
+            return total
+
+        rho = flat.reshape(n, n)
+        half = -1j * (c[0] * times(0, rho) + c[1] * times(1, rho)) - c[2] / 2 * times(2, rho)
+        jumps = sum(times(j, times(j, rho), 1) for j in range(3, len(bands)))
+        return (half + half.conj().T + c[2] * jumps).ravel()
+
+    slope, c = jax.grad(lindblad.survival), np.array([1.0, 0.7, 0.2])
+    return {
+        "jaxext": compiled(slope, c, lindblad.superoperator()),
+        "shifted diagonals": compiled(partial(slope, times=by_diagonals), c, bands),
+    }
+
+
+def rotation(side: int = scaled(512)) -> dict[str, Call]:
+    """As in an optical model: the gradient, by a wavefront and an angle, of its turned image."""
+
+    def sharpness(read: Any, phase: jax.Array, angle: jax.Array) -> jax.Array:
+        turned = jnp.exp(1j * angle) * (lax.complex(*jnp.indices((side, side), "f4") - side / 2))
+        field = read(jnp.exp(1j * phase), jnp.stack([turned.real, turned.imag]) + side / 2, 1)
+        return (abs(jnp.fft.fft2(field) / side**2) ** 4).sum()
+
+    slopes = {name: jax.grad(partial(sharpness, read), (0, 1)) for name, read in READERS.items()}
+    return {name: compiled(f, floats(side, side), np.float32(0.3)) for name, f in slopes.items()}
 
 
 def ground_state() -> dict[str, Call]:
@@ -133,7 +182,7 @@ def refinement() -> dict[str, Call]:
         }
 
 
-def particle_mesh(side: int = scaled(128)) -> dict[str, Call]:
+def particle_mesh(side: int = scaled(128), with_gradient: bool = False) -> dict[str, Call]:
     """Mass goes to the eight nearest cells, an FFT gives the field, and each particle reads it."""
 
     def by_corners(positions: jax.Array) -> Any:
@@ -167,7 +216,8 @@ def particle_mesh(side: int = scaled(128)) -> dict[str, Call]:
     positions = ((mesh + random.normal(0, 2, mesh.shape)) % side).astype("f4") % side
     ours = (partial(f, order=1, mode="wrap") for f in (jaxext.deposit, jaxext.map_coordinates))
     forms = {"jaxext": ours, "JAX": (deposit, read)}
-    return {name: compiled(partial(force, *form), positions) for name, form in forms.items()}
+    program = jax.grad(lambda *a: (force(*a) ** 2).sum(), 2) if with_gradient else force
+    return {name: compiled(partial(program, *form), positions) for name, form in forms.items()}
 
 
 def phase_retrieval() -> dict[str, Call]:
@@ -178,20 +228,3 @@ def phase_retrieval() -> dict[str, Call]:
     cuts = {"jaxext": ptychography.with_jaxext, "JAX": ptychography.with_jax}
     _, *arguments = ptychography.experiment()
     return {name: compiled(partial(lit_part, cut), *arguments) for name, cut in cuts.items()}
-
-
-def metropolis(chains: int = 256, sites: int = 100, steps: int = scaled(5000)) -> dict[str, Call]:
-    """An Ising ring, in plain JAX with `enable()` off and on."""
-
-    def flip(spins: jax.Array, site: jax.Array, chance: jax.Array) -> jax.Array:
-        cost = 2 * spins[site] * (spins[site - 1] + spins[(site + 1) % sites])
-        return spins.at[site].set(jnp.where(chance < jnp.exp(-cost / 2), -1, 1) * spins[site])
-
-    def sample(spins: jax.Array, *draws: jax.Array) -> jax.Array:
-        return lax.scan(lambda s, draw: (jax.vmap(flip)(s, *draw), None), spins, draws)[0]
-
-    picks = random.integers(sites, size=(steps, chains), dtype=np.int32)
-    arguments = np.ones((chains, sites), "f4"), picks, random.random(picks.shape, "f4")
-    calls = {"JAX": compiled(sample, *arguments)}
-    with jaxext.enabled():
-        return calls | {"jaxext": compiled(sample, *arguments)}

@@ -3,7 +3,6 @@
 Arguments pick programs by name.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,10 @@ import jax.numpy as jnp
 import jraph
 import netket as nk
 import numpy as np
-from race import alternate, assert_agree, is_partly_named, scaled
+from race import HEADER, chosen, compiled, random, report, scaled
 
 import jaxext
 from jaxext._tools.workloads import matrices
-
-random = np.random.default_rng(0)
 
 
 def oscillators(with_gradient: bool) -> tuple[Any, ...]:
@@ -96,20 +93,12 @@ PROGRAMS: dict[str, Callable[[], tuple[Any, ...]]] = {
 }
 
 
-def compare(function: Callable[..., Any], *arguments: Any) -> str:
-    arguments = jax.device_put(arguments)
-    compiled = {"off": jax.jit(function).lower(*arguments).compile()}
-    for gathers in ("auto", "all"):
-        with jaxext.enabled(gathers=gathers):
-            compiled[gathers] = jax.jit(function).lower(*arguments).compile()
-    calls = {k: lambda f=f: jax.block_until_ready(f(*arguments)) for k, f in compiled.items()}
-    assert_agree(calls)
-    off, *others = (timing.median for timing in alternate(calls, 1).values())
-    return " | ".join([f"{1e3 * off:.1f}", *(f"{off / each:.2f}" for each in others)])
-
-
 if __name__ == "__main__":
-    print('| program | off, ms | gain with `enable()` | with `gathers="all"` |\n|---|---|---|---|')
-    for name, make in PROGRAMS.items():
-        if is_partly_named(name, sys.argv[1:]):
-            print(f"| {name} | {compare(*make())} |", flush=True)
+    print(HEADER)
+    for name in chosen(PROGRAMS):
+        given = PROGRAMS[name]()
+        calls = {"off": compiled(*given)}
+        for label, gathers in [("jaxext", "auto"), ('`gathers="all"`', "all")]:
+            with jaxext.enabled(gathers=gathers):
+                calls[label] = compiled(*given)
+        report(name, calls, seconds=1)

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import netket as nk
-from race import Call, alternate, assert_agree, compiled, scaled
+from race import HEADER, Call, compiled, report, scaled
 
 import jaxext
 
@@ -77,27 +77,21 @@ def off_and_on(work: Callable[[bool], Any]) -> Iterator[dict[str, Call]]:
         yield {"off": lambda: off.apply(work, [False]), "jaxext": lambda: on.apply(work, [True])}
 
 
-def report(model: str, stage: str, calls: dict[str, Call], seconds: float) -> None:
-    assert_agree(calls)
-    off, on = (timing.median for timing in alternate(calls, seconds).values())
-    print(f"| {model} | {stage} | {1e3 * off:.1f} | {1e3 * on:.1f} | {off / on:.2f}x |", flush=True)
-
-
 def time_model(name: str, model: Any) -> None:
     samples = jnp.asarray(spins.random_state(jax.random.key(0), SAMPLES))
     parameters = model.init(jax.random.key(1), samples)["params"]
     for stage, function in stages(model).items():
         calls = {"off": compiled(function, parameters, samples)}
         with jaxext.enabled():
-            calls["on"] = compiled(function, parameters, samples)
-        report(name, stage, calls, 1)
+            calls["jaxext"] = compiled(function, parameters, samples)
+        report(f"{name}: {stage}", calls, seconds=1)
     with off_and_on(functools.partial(optimisation_step, name)) as calls:
-        report(name, "optimisation step", calls, 4)
+        report(f"{name}: optimisation step", calls, seconds=4)
 
 
 if __name__ == "__main__":
-    print("| model | stage | off, ms | on, ms | gain |\n|---|---|---|---|---|")
+    print(HEADER)
     for name, model in MODELS.items():
         time_model(name, model)
     with off_and_on(exact_gradient) as calls:
-        report("RBMSymm, 18 sites", "`FullSumState`'s energy and gradient", calls, 2)
+        report("RBMSymm: `FullSumState`'s energy and gradient, 18 sites", calls, seconds=2)

@@ -11,14 +11,12 @@ import jax.numpy as jnp
 import nufft
 import numpy as np
 import scipy.fft
-import windows
-from race import Call, compiled, scaled
+from race import Call, compiled, random, scaled
 
 import jaxext
 from jaxext._tools.timing import cores
-from jaxext._tools.workloads.windows import weighted
+from jaxext._tools.workloads.windows import by_slices, weighted
 
-random = np.random.default_rng(0)
 SIDE = nufft.SIDE
 STEPS = nufft.STEPS = scaled(nufft.STEPS, 2)
 # From the samples' frequencies and the image's side, it makes the transform and its adjoint.
@@ -41,13 +39,13 @@ def plan_ducc0(frequencies: np.ndarray, side: int) -> tuple[Any, Any]:
     )
 
 
-def by_slices(grid: jax.Array, starts: jax.Array, weights: Any) -> jax.Array:
-    interpolate = weighted(windows.by_slices(True))["interpolate"]
+def with_slices(grid: jax.Array, starts: jax.Array, weights: Any) -> jax.Array:
+    interpolate = weighted(by_slices(True))["interpolate"]
     return interpolate(grid, starts % len(grid), weights, None)
 
 
 LIBRARIES = {"FINUFFT": plan_finufft, "ducc0": plan_ducc0}
-IN_JAX = {"jaxext": nufft.with_jaxext, "JAX": nufft.with_jax, "JAX by slices": by_slices}
+IN_JAX = {"jaxext": nufft.with_jaxext, "JAX": nufft.with_jax, "JAX by slices": with_slices}
 
 
 def weight_of(frequencies: Any) -> Any:

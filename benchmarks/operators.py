@@ -1,6 +1,6 @@
-"""Times jobs on `sparse_terms`, and other uses of a matrix. Arguments pick cases by name."""
+"""Times jobs on `sparse_terms`, and other uses of a matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,12 @@ import numpy as np
 import scipy.sparse
 from jax import lax
 from padded_rows import PaddedRows
-from race import HEADER, Call, compiled, is_chosen, report, scaled
+from race import HEADER, Call, compiled, random, report, scaled
 
 import jaxext
 from jaxext._tools.workloads import matrices
 
 jax.config.update("jax_enable_x64", True)
-random = np.random.default_rng(0)
 SITES = scaled(18)
 OUR_MATRIX = "`SparseMatrix`"  # It is timed beside the peers, but is none.
 
@@ -59,15 +58,19 @@ def moments(is_disordered: bool = False, count: int = 50) -> dict[str, Call]:
     }
 
 
-def control(
-    is_disordered: bool = False, sites: int = scaled(16), steps: int = 6
-) -> dict[str, Call]:
-    """The gradient, by three pulses, of a state's overlap with itself after time evolution."""
+def control_terms(sites: int, is_disordered: bool) -> list[Any]:
     h, states = ring(sites, is_disordered), np.arange(2**sites)
     diagonal = scipy.sparse.diags(h.diagonal().real, format="csr")
     flipped = (states[:, None] ^ 1 << np.arange(sites)).ravel()
     field = scipy.sparse.csr_matrix((np.full(flipped.size, 0.5), (states.repeat(sites), flipped)))
-    terms, start = [h - diagonal, diagonal, field], unit_vector(2**sites)
+    return [h - diagonal, diagonal, field]
+
+
+def control(
+    is_disordered: bool = False, sites: int = scaled(16), steps: int = 6
+) -> dict[str, Call]:
+    """The gradient, by three pulses, of a state's overlap with itself after time evolution."""
+    terms, start = control_terms(sites, is_disordered), unit_vector(2**sites)
 
     def gradient(times: Callable[..., jax.Array], pulses: jax.Array, h: Any) -> jax.Array:
         def step(state: jax.Array, c: jax.Array) -> tuple[jax.Array, None]:
@@ -93,47 +96,35 @@ def control(
     }
 
 
-def from_the_right(n: int = scaled(1024)) -> tuple[dict[str, Call], dict[str, Call]]:
-    """As in a Lindblad equation."""
-    bands = random.normal(size=(3, 2 * n)).astype(np.float32).view(np.complex64)
-    a = jaxext.sparse_matrix(scipy.sparse.dia_matrix((bands, [-1, 0, 1]), (n, n)).tocsr())
-    x = random.normal(size=(n, 2 * n)).astype(np.float32).view(np.complex64)
+def related_work() -> Iterator[tuple[str, Call, str, Call]]:
+    """Our call, and another that it should not take much longer than."""
+    csr, terms = ring(SITES, True), jaxext.sparse_terms(control_terms(scaled(16), False))
+    distinct = scipy.sparse.csr_array((random.normal(size=csr.nnz) + 1j, csr.indices, csr.indptr))
+    band = scipy.sparse.diags([1j, 1j], [1, 7], csr.shape, "csr")
+    a, b, same = map(jaxext.sparse_matrix, (csr, band, distinct))
+    c, x = np.ones((8, 3)), np.stack([unit_vector(terms.shape[0]) for _ in range(8)])
 
-    def by_shifts(bands: jax.Array, x: jax.Array) -> Any:
-        padded = jnp.pad(x, [(0, 0), (1, 1)])
-        return sum(band * padded[:, 2 - k : 2 - k + n] for k, band in enumerate(bands))
+    def step(terms: Any, c: jax.Array, x: jax.Array) -> jax.Array:
+        return terms(c).multiply_add(x, x, 0.3j)
 
-    calls = {
-        "jaxext": compiled(lambda a, x: x @ a, a, x),
-        "shifted diagonals": compiled(by_shifts, bands, x),
-    }
-    return calls, {"`a @ x`": compiled(lambda a, x: a @ x, a, x)}
+    def pullback(terms: Any, c: jax.Array, x: jax.Array) -> Any:
+        return jax.vjp(lambda c, z: terms(c).multiply_add(z, x, 0.3j), c, x)[1](x)
 
-
-def conversion() -> tuple[dict[str, Call], dict[str, Call]]:
-    csr = ring(SITES, False)
-    return {"jaxext": lambda: jax.block_until_ready(jaxext.sparse_matrix(csr))}, {
-        "SciPy's `tocsc`": csr.tocsc
-    }
-
-
-def single_weights() -> dict[str, Call]:
-    csr = matrices.spin_ring(SITES)
-    a, x = jaxext.sparse_matrix(csr.astype(np.float32)), random.normal(size=csr.shape[0])
-    return {
-        "jaxext": compiled(lambda a, x: a @ x, a, x),
-        "float64 weights": compiled(lambda a, x: a @ x, a.astype(float), x),
-    }
+    one, mapped = (terms, c[0], x[0]), jax.vmap(step, (None, 0, 0))
+    eight = compiled(lambda t, c, x: list(map(partial(step, t), c, x)), terms, c, x)
+    yield "the pullback by `c` and `x`", compiled(pullback, *one), "forward", compiled(step, *one)
+    yield "`vmap` over 8 pairs", compiled(mapped, terms, c, x), "8 calls", eight
+    matrix = partial(jaxext.sparse_matrix, distinct)
+    yield "`sparse_matrix`", matrix, "SciPy's `tocsc`", distinct.tocsc
+    yield "`sparse_terms`", lambda: jaxext.sparse_terms([distinct]), "`sparse_matrix`", matrix
+    yield "`a + b`", lambda: a + b, "SciPy", lambda: csr + band
+    yield "`a + b`, one pattern", lambda: a + same, "SciPy", lambda: csr + distinct
+    yield "`diagonal()`", lambda: a.diagonal().block_until_ready(), "SciPy", csr.diagonal
 
 
 if __name__ == "__main__":
     print(HEADER)
     for job in (moments, control):
-        if is_chosen(job.__name__):
-            report(f"{job.__name__}, disordered", job(True), seconds=3)
-    if is_chosen("right"):
-        report("`x @ a`", *from_the_right())
-    if is_chosen("conversion"):
-        report("`sparse_matrix` of a CSR", *conversion())
-    if is_chosen("single"):
-        report("float32 weights, float64 vector", single_weights())
+        report(f"{job.__name__}, disordered", job(True), seconds=2)
+    for name, ours, other, theirs in related_work():
+        report(name, {"jaxext": ours}, {other: theirs})

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,9 +13,10 @@ from jaxext._tools import timing
 
 # Otherwise the idle threads of FINUFFT and PyTorch keep spinning during the next library's call.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-warnings.filterwarnings("ignore", "Sparse")  # PyTorch's, about its CSR.
+warnings.filterwarnings("ignore", "Sparse|Complex")  # PyTorch's on CSR, and Diffrax's.
 
 Call = Callable[[], Any]
+random = np.random.default_rng(0)
 HEADER = "| case | ms | spread | each peer's time over ours |\n|---|---|---|---|"
 
 # `all_figures.py --tiny` sets this, to see quickly that every script still runs.
@@ -28,6 +29,18 @@ def scaled(size: int, tiny: int = 8) -> int:
 
 def alternate(calls: Mapping[str, Call], seconds: float) -> dict[str, timing.Timing]:
     return timing.alternate(calls, 0 if IS_TINY else seconds)
+
+
+def indices(n: int, *shape: int) -> np.ndarray:
+    return random.integers(n, size=shape, dtype=np.int32)
+
+
+def floats(*shape: int) -> np.ndarray:
+    return random.random(shape, np.float32)
+
+
+def looped(step: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    return lambda x, *rows: jax.lax.scan(lambda x, row: (step(x, *row), None), x, rows)[0]
 
 
 def compiled(function: Callable[..., Any], *arguments: Any) -> Call:
@@ -69,16 +82,6 @@ def report(
     return ratios
 
 
-def report_growth(name: str, few: Call, many: Call) -> None:
-    times = alternate({"few": few, "many": many}, 1)
-    growth = times["many"].median / times["few"].median
-    print(f"{name}: ten times as many take {growth:.1f} times as long")
-
-
-def is_chosen(name: str) -> bool:
-    return name in sys.argv[1:] or not sys.argv[1:]
-
-
-def is_partly_named(name: str, parts: list[str]) -> bool:
-    """For cases with long names, of which any part picks one. No parts pick them all."""
-    return any(part in name for part in parts or [""])
+def chosen(names: Iterable[str], parts: Sequence[str] = sys.argv[1:]) -> list[str]:
+    """Those that hold one of the parts, or all if there are none."""
+    return [name for name in names if any(part in name for part in parts or [""])]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import sparse
+from jax.scipy.ndimage import map_coordinates
 
 MOST_ELEMENTS = 2e6
 DEVICES = 2
@@ -26,6 +27,8 @@ TABLES: dict[str, Callable[[jax.Array], jax.Array]] = {
     "transposed": lambda x: x.T,
 }
 UPDATES = ("alone", "loop", "vmap", "shard_map", "gradient", "running total", "windows")
+# Gradients of loops that read a large array several times a step.
+CHAINS = ("chained lookups", "map_coordinates")
 # Sparse matrices of `m` entries times the table. They have `outer` rows, and a batch of `copies`.
 PRODUCTS = ("product by hand", "BCOO", "BCSR")
 # What becomes of gathered values `v`, given more of that shape and a way to scatter them.
@@ -35,7 +38,7 @@ READS: dict[str, Callable[..., jax.Array]] = {
     "read and sum": lambda v, u, scatter: (v * u).sum(-1),
     "read, scale and scatter": lambda v, u, scatter: scatter(v * u),
 }
-SURROUNDINGS = (*UPDATES, *PRODUCTS, *READS)
+SURROUNDINGS = (*UPDATES, *CHAINS, *PRODUCTS, *READS)
 
 
 class Draw(NamedTuple):
@@ -59,7 +62,9 @@ def draw(seed: int, surroundings: list[str]) -> Draw:
     table = str(random.choice(["argument", *TABLES]))
     if around not in ("alone", "loop", "vmap", "shard_map"):
         method, dtype = "add", dtype.replace("int", "float")
-    if around in ("windows", *PRODUCTS):
+    if around in CHAINS:
+        dtype = dtype.replace("bfloat16", "float32")  # Their sums of sums would be rounded.
+    if around in ("windows", "map_coordinates", *PRODUCTS):
         form = "x[:, i]"
     while True:
         outer, inner = (
@@ -67,7 +72,7 @@ def draw(seed: int, surroundings: list[str]) -> Draw:
         )
         n, m = (int(2 ** random.uniform(0, 20)) for _ in "nm")
         copies = DEVICES if around == "shard_map" else 1
-        if around in ("loop", "vmap", "running total", "windows"):
+        if around in ("loop", "vmap", "running total", "windows", *CHAINS):
             copies = int(2 ** random.uniform(1, 10))
         if around in PRODUCTS:
             outer, copies = int(2 ** random.uniform(0, 16)), int(2 ** random.uniform(0, 5))
@@ -75,7 +80,7 @@ def draw(seed: int, surroundings: list[str]) -> Draw:
         else:
             n += copies * (around == "windows")
             work = copies * (m + n / (1 if around in ("vmap", "shard_map") else 16))
-            size = outer * inner * max(work, n)
+            size = outer * inner * max(work * (8 if around in CHAINS else 1), n)
         if size <= MOST_ELEMENTS:
             return Draw(seed, form, method, dtype, table, (outer, n, inner), m, around, copies)
 
@@ -119,11 +124,20 @@ def program(case: Draw, x: jax.Array, i: jax.Array, u: jax.Array) -> jax.Array:
         case "running total":
             zeros = jnp.zeros_like
             return lax.scan(lambda x, each: (x + update(zeros(x), *each), None), x, (i, u))[0]
+        case "chained lookups" | "map_coordinates":
+            return jax.vjp(lambda x: lax.map(lambda i: _read_around(case, x, i), i), x)[1](u)[0]
         case "product by hand" | "BCOO" | "BCSR":
             return _product(case, x, i, u)
     return READS[case.around](
         x[index(i[0])], u[0], lambda v: update(jnp.zeros_like(x), i[0, ::-1], v)
     )
+
+
+def _read_around(case: Draw, x: jax.Array, i: jax.Array) -> jax.Array:
+    if case.around == "chained lookups":
+        return sum(x[FORMS[case.form]((i + k) % case.shape[1], case.shape)] for k in range(3))
+    outer, _, inner = jnp.indices((len(x), 1, x.shape[2]), np.int32, sparse=True)
+    return map_coordinates(x, jnp.broadcast_arrays(outer, i[:, None] + 0.5, inner), 1, "wrap")
 
 
 def _product(case: Draw, x: jax.Array, cols: jax.Array, weights: jax.Array) -> jax.Array:

@@ -9,7 +9,6 @@ import itertools
 import math
 import statistics
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,9 @@ import jax.numpy as jnp
 import numpy as np
 import operations
 from jax import lax
-from race import alternate, is_partly_named, scaled
+from race import alternate, chosen, scaled
+
+from jaxext._tools.timing import seconds_of
 
 SETTINGS = ("eager", "jit", "vmap", "grad", "scan", "grad of scan")
 MOST_VALUES = scaled(4 * 10**6, 4000)
@@ -50,12 +51,12 @@ class Draw(NamedTuple):
         row, arguments = operations.OPERATIONS[self.name], self.arguments()
         longer = self._replace(table=self.table + 1).arguments()
         are_free = [not (row.prepares and isinstance(x, operations.Indices)) for x in arguments]
-        chosen = [a.shape == b.shape for a, b in zip(arguments, longer, strict=True)]
+        picked = [a.shape == b.shape for a, b in zip(arguments, longer, strict=True)]
         are_free[0] &= self.setting != "grad of scan"
         if self.setting == "vmap":
-            chosen = list(np.random.default_rng(self.seed).random(len(arguments)) < 0.6)
-        chosen = [bool(a and b) for a, b in zip(chosen, are_free, strict=True)]
-        return [self.copies > 1 and x for x in (chosen if any(chosen) else are_free)]
+            picked = list(np.random.default_rng(self.seed).random(len(arguments)) < 0.6)
+        picked = [bool(a and b) for a, b in zip(picked, are_free, strict=True)]
+        return [self.copies > 1 and x for x in (picked if any(picked) else are_free)]
 
 
 def draw(seed: int, names: Sequence[str], settings: Sequence[str]) -> Draw:
@@ -139,8 +140,8 @@ def program(case: Draw, function: Callable[..., Any], *arrays: jax.Array) -> Any
         case "scan":
             return looped(arrays[0])
         case "grad" | "grad of scan":
-            chosen = operations.of_values(function, arrays)
-            inner, values = chosen if case.setting == "grad" else (looped, arrays[:1])
+            by_all = operations.of_values(function, arrays)
+            inner, values = by_all if case.setting == "grad" else (looped, arrays[:1])
             result, pullback = jax.vjp(inner, *values)
             return result, pullback(jnp.where(jnp.isfinite(result), result, 0))
     return function(*arrays)
@@ -174,15 +175,14 @@ def measure(case: Draw) -> Outcome | None:
                 return function(*(dict(enumerate(given)) | fixed).values())
 
         whole = partial(program, case, prepared if fixed and label == "jaxext" else function)
-        run, began = function if case.setting == "eager" else jax.jit(whole), time.perf_counter()
+        run = function if case.setting == "eager" else jax.jit(whole)
+        calls[label] = lambda run=run: jax.block_until_ready(run(*arrays))
         try:
-            jax.block_until_ready(run(*arrays))
+            compiling.append(seconds_of(calls[label]))
         except NotImplementedError:
             if label == "JAX":
                 return None
             raise
-        compiling.append(time.perf_counter() - began)
-        calls[label] = lambda run=run: jax.block_until_ready(run(*arrays))
     for pair in zip(*(jax.tree.leaves(call()) for call in calls.values()), strict=True):
         theirs, ours = (np.nan_to_num(x, posinf=0, neginf=0).ravel() for x in pair)
         differ = np.abs(theirs - ours) > 0.02 * np.abs(theirs).max(initial=1e-3)
@@ -218,7 +218,7 @@ def main() -> None:
     parser.add_argument("--worst", type=int, default=10, help="how many of each kind to print")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    names = [name for name in operations.OPERATIONS if is_partly_named(name, options.names)]
+    names = chosen(operations.OPERATIONS, options.names)
     seeds = range(options.seed, options.seed + options.draws)
     outcomes = (measure(draw(seed, names, options.settings)) for seed in seeds)
     print_outcomes([each for each in outcomes if each], options.worst)

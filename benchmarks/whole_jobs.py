@@ -6,36 +6,39 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parent.parent / "examples"))
+sys.path.extend(str(Path(__file__).parents[1] / x) for x in ("examples", "examples/solvers"))
 
 import jobs
 import matplotlib.pyplot as plt
 import netket_models
 import nufft_jobs
 import operators
-from race import HEADER, Call, is_partly_named, report, rounded
+from race import HEADER, Call, chosen, report, rounded, scaled
 
 JOBS: dict[str, Callable[[], dict[str, Call]]] = {
     "per-sample gradients of a complex take": jobs.per_sample_gradients,
+    "training a complex group convolution": jobs.group_convolution,
+    "gradient of a Lindblad equation": jobs.open_system,
     "Lanczos": jobs.ground_state,
     "Chebyshev moments": operators.moments,
     "gradient by control pulses": operators.control,
     "graph attention, with its gradient": jobs.attention,
     "cryo-EM refinement": jobs.refinement,
+    "gradient of a rotation and FFT": jobs.rotation,
     "particle-mesh force": jobs.particle_mesh,
+    "gradient of that force": partial(jobs.particle_mesh, scaled(64), with_gradient=True),
     "MRI, with gridding in each step": nufft_jobs.by_gridding,
     "MRI, by the Toeplitz embedding": nufft_jobs.by_embedding,
     "3-D non-uniform FFT": nufft_jobs.in_three_dimensions,
     "ptychography": jobs.phase_retrieval,
-    "Metropolis loop": jobs.metropolis,
 }
 # The peers that run the same algorithm on JAX's own operations.
-IN_JAX = ("JAX", "JAX by slices", "BCSR", "padded rows")
+IN_JAX = ("JAX", "JAX by slices", "BCSR", "padded rows", "shifted diagonals")
 
 
 def draw(results: dict[str, dict[str, float]], path: Path) -> None:
     """A bar against the fastest peer, and a grey one against JAX if that is not it."""
-    figure, panel = plt.subplots(figsize=(8.5, 5.6), layout="constrained")
+    figure, panel = plt.subplots(figsize=(8.5, 6.4), layout="constrained")
     for row, ratios in enumerate(results.values()):
         by_speed = sorted(ratios.keys() - {operators.OUR_MATRIX}, key=ratios.__getitem__)
         peers = list(dict.fromkeys([by_speed[0], *[p for p in by_speed if p in IN_JAX][:1]]))
@@ -61,13 +64,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="parts of the jobs' names")
     parser.add_argument("--chart", type=Path, help="draw the README's chart there")
     options = parser.parse_args()
-    is_chosen = partial(is_partly_named, parts=options.names)
     print(HEADER)
     results = {
         name: report(name, JOBS[name](), seconds=3, error=nufft_jobs.ERRORS.get(JOBS[name]))
-        for name in filter(is_chosen, JOBS)
+        for name in chosen(JOBS, options.names)
     }
-    if is_chosen(name := "NetKet step"):
+    for name in chosen(["NetKet step"], options.names):
         with netket_models.off_and_on(partial(netket_models.optimisation_step, "RBMSymm")) as calls:
             calls["JAX"] = calls.pop("off")
             results[name] = report(name, calls, seconds=15)

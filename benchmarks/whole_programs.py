@@ -1,12 +1,10 @@
-"""Programs in plain JAX with `enable()` off and on, and then with jaxext's own functions.
+"""Times everyday programs three ways: in plain JAX, with jaxext's functions, and under `enable()`.
 
 Arguments pick some by name.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from operator import matmul
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,218 +12,111 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.sparse import BCOO, BCSR
-from race import alternate, is_partly_named, scaled
+from jax.scipy.ndimage import map_coordinates
+from race import alternate, assert_agree, chosen, compiled, floats, indices, looped, scaled
 
 import jaxext
-from jaxext._tools.workloads import matrices
+from jaxext._tools.workloads.products import by_hand
 
-jax.config.update("jax_enable_x64", True)
-random = np.random.default_rng(0)
-
-
-SITES = scaled(18)
+JAX = SimpleNamespace(
+    at=lambda x: x.at, max=jnp.max, map_coordinates=map_coordinates, sparse_matmul=by_hand
+)
 
 
-def large(size: int) -> int:
-    """In a tiny run, the sizes that make the work are cut. Those of a row or a window stay."""
-    return scaled(size, min(size, 2048))
+def flip_spins(lib: Any, spins: jax.Array, *draws: jax.Array) -> jax.Array:
+    def flip(spins: jax.Array, site: jax.Array, chance: jax.Array) -> jax.Array:
+        left, own, right = (lib.at(spins)[(site + k) % len(spins)].get() for k in (-1, 0, 1))
+        return lib.at(spins)[site].set(
+            jnp.where(chance < jnp.exp(-own * (left + right)), -own, own)
+        )
+
+    return looped(flip)(spins, *draws)
 
 
-def floats(*shape: int) -> jax.Array:
-    return jnp.asarray(random.random([*map(large, shape)]), np.float32)
+def diffuse(lib: Any, u: jax.Array) -> jax.Array:
+    def step(_: int, u: jax.Array) -> jax.Array:
+        return lib.at(u)[1:-1].set(u[1:-1] + 0.2 * jnp.diff(u, 2, 0))
+
+    return lax.fori_loop(0, scaled(2000), step, u)
 
 
-def integers(limit: int, *shape: int) -> jax.Array:
-    return jnp.asarray(random.integers(large(limit), size=[*map(large, shape)]), np.int32)
+def best_path(lib: Any, moves: jax.Array, scores: jax.Array) -> jax.Array:
+    return looped(lambda best, score: score + lib.max(moves + best, 1))(scores[0], scores)
 
 
-def repeated(step: Callable[..., Any]) -> Callable[..., Any]:
-    def program(state: Any, *inputs: Any) -> Any:
-        return lax.scan(lambda state, each: (step(state, *each), None), state, inputs)[0]
-
-    return program
+def count_pairs(lib: Any, *arrays: jax.Array) -> jax.Array:
+    return looped(lambda counts, i, u: lib.at(counts)[i].add(u))(*arrays)
 
 
-def recurrent_network(
-    embedding: jax.Array, weights: jax.Array, tokens: jax.Array, take: Any = jnp.take
-) -> jax.Array:
-    run = repeated(lambda hidden, token: jnp.tanh(take(embedding, token, 0) + hidden @ weights))
-    return run(jnp.zeros((tokens.shape[1], len(weights)), weights.dtype), tokens).sum()
+def recur(lib: Any, table: jax.Array, tokens: jax.Array) -> jax.Array:
+    return looped(lambda h, i: jnp.tanh(h + lib.at(table)[i].get()))(table[:16], tokens).sum()
 
 
-def overwrite_often(x: jax.Array, sites: jax.Array) -> jax.Array:
-    return repeated(lambda x, i: x.at[i].set(jnp.sin(x[i + 1])))(x, sites).sum()
+def follow(lib: Any, field: jax.Array, start: jax.Array) -> jax.Array:
+    def step(_: int, where: jax.Array) -> jax.Array:
+        return where + 0.3 + 0.01 * lib.map_coordinates(field, where, 1, "wrap")
+
+    return jnp.sin(lax.fori_loop(0, scaled(100), step, start) / 100).sum()
 
 
-def frames(signal: jax.Array, starts: jax.Array) -> jax.Array:
-    return jax.vmap(lambda start: lax.dynamic_slice(signal, [start], [2048]))(starts)
+def pass_messages(lib: Any, x: jax.Array, *edges: jax.Array) -> jax.Array:
+    return jnp.tanh(lib.sparse_matmul(*edges, x, len(x)) / 10).sum()
 
 
-def by_hand(w: jax.Array, rows: jax.Array, cols: jax.Array, x: jax.Array) -> jax.Array:
-    return jax.ops.segment_sum(jnp.expand_dims(w, range(1, x.ndim)) * x[cols], rows, len(x))
+def warp(lib: Any, image: jax.Array, sway: jax.Array) -> jax.Array:
+    return lib.map_coordinates(image, sway, 1)
 
 
-def spins(*columns: int) -> jax.Array:
-    return floats(2**SITES, *columns).astype(complex)
+def swayed(*shape: int) -> np.ndarray:
+    cells = np.indices(shape, np.float32)
+    cells[:2] += 3 * np.sin(cells[1::-1] / 17)
+    return cells
 
 
-def ring_entries() -> list[jax.Array]:
-    coo = matrices.spin_ring(SITES, 0.3).tocoo()
-    return jax.device_put([coo.data, coo.row, coo.col])
-
-
-def power_iteration(h: Any, x: jax.Array) -> jax.Array:
-    return lax.fori_loop(0, 10, lambda _, x: h @ (x / jnp.linalg.norm(x)), x)
-
-
-flip_spins = repeated(jax.vmap(lambda spins, site: spins.at[site].set(-spins[site])))
-
+STEPS, EDGES, SIDE = scaled(20000), scaled(400000), scaled(1024)
+by_array = partial(jax.grad, argnums=1)
 PROGRAMS: dict[str, Callable[[], tuple[Any, ...]]] = {
-    "loop: two updates a step": lambda: (
-        repeated(lambda counts, i: counts.at[i].add(1)),
+    "a Metropolis chain": lambda: (flip_spins, np.ones(99, "f"), indices(99, STEPS), floats(STEPS)),
+    "a stencil on 16 x 16 cells": lambda: (diffuse, floats(16, 16)),
+    "a Viterbi recursion of 8 states": lambda: (best_path, floats(8, 8), floats(STEPS, 8)),
+    "a loop of two additions": lambda: (
+        count_pairs,
         floats(16),
-        integers(16, 50000, 2),
+        indices(16, STEPS, 2),
+        floats(STEPS, 2),
     ),
-    "loop: spin flips, 16 chains": lambda: (flip_spins, floats(16, 36), integers(36, 20000, 16)),
-    "loop: spin flips, 1024 chains": lambda: (
-        flip_spins,
-        floats(1024, 100),
-        integers(100, 1000, 1024),
-    ),
-    "loop: the gradient of set": lambda: (
-        jax.grad(overwrite_often),
-        floats(1000),
-        integers(999, 5000),
-    ),
-    "rows: two updates in each": lambda: (
-        lambda x, i: x.at[:, i].add(1),
-        floats(500000, 4),
-        integers(4, 2),
-    ),
-    "rows: the gradient of a label's score": lambda: (
-        jax.grad(lambda scores, labels: jnp.take_along_axis(scores, labels, 1).sum()),
-        floats(300000, 10),
-        integers(10, 300000, 1),
-    ),
-    "rows: small linear systems": lambda: (
-        jnp.linalg.solve,
-        floats(20000, 4, 4) + 4 * np.eye(4, dtype=np.float32),
-        floats(20000, 4, 1),
-    ),
-    "sum: an embedding's gradient in scan": lambda: (
-        jax.grad(recurrent_network),
+    "an embedding's gradient in a loop": lambda: (
+        by_array(recur),
         floats(50000, 64),
-        floats(64, 64) / 64,
-        integers(50000, 100, 16),
+        indices(50000, 100, 16),
     ),
-    "sum: a running histogram": lambda: (
-        repeated(lambda total, i, w: total + jax.ops.segment_sum(w, i, total.size)),
-        floats(2**20),
-        integers(2**20, 200, 256),
-        floats(200, 256),
+    "the gradient by a 128^3 field, of 64 rays": lambda: (
+        by_array(follow),
+        floats(*[scaled(128)] * 3),
+        99 * floats(3, 64),
     ),
-    "window: adding to parts of rows": lambda: (
-        lambda x, i, u: x.at[i, : u.shape[1]].add(u),
-        floats(2000, 512),
-        integers(2000, 10000),
-        floats(10000, 500),
+    "the gradient of a graph layer": lambda: (
+        by_array(pass_messages),
+        floats(20000, 64),
+        floats(EDGES),
+        *indices(20000, 2, EDGES),
     ),
-    "window: overlap and add": lambda: (
-        lambda x, i, u: lax.scatter_add(x, i, u, lax.ScatterDimensionNumbers((1, 2), (), (0, 1))),
-        floats(512, 512),
-        integers(448, 2000, 2),
-        floats(2000, 64, 64),
-    ),
-    "window: the gradient of frames": lambda: (
-        jax.grad(lambda x, starts: (frames(x, starts) ** 2).sum()),
-        floats(2**20),
-        512 * jnp.arange(scaled(2000)),
-    ),
-    "product: spins, by hand": lambda: (by_hand, *ring_entries(), spins()),
-    "product: spins, BCOO": lambda: (
-        matmul,
-        BCOO.from_scipy_sparse(matrices.spin_ring(SITES, 0.3)),
-        spins(),
-    ),
-    "product: spins-block, BCOO": lambda: (
-        matmul,
-        BCOO.from_scipy_sparse(matrices.spin_ring(SITES, 0.3)),
-        spins(8),
-    ),
-    "product: spins-real, BCSR": lambda: (
-        matmul,
-        BCSR.from_scipy_sparse(matrices.spin_ring(SITES)),
-        spins(),
-    ),
-    "product: ten of spins-real in a loop, BCOO": lambda: (
-        power_iteration,
-        BCOO.from_scipy_sparse(matrices.spin_ring(SITES)),
-        spins(),
-    ),
-    "product: the gradient of a graph layer": lambda: (
-        jax.grad(lambda *arrays: jnp.tanh(by_hand(*arrays) / 10).sum(), 3),
-        floats(matrices.EDGES),
-        *jax.device_put(matrices.edges(False, large(matrices.EDGES))),
-        floats(matrices.NODES, 64),
+    "a linear warp of 1024 x 1024 pixels": lambda: (warp, floats(SIDE, SIDE), swayed(SIDE, SIDE)),
+    "that of a colour image, as a 3-D grid": lambda: (
+        warp,
+        floats(SIDE, SIDE, 3),
+        swayed(SIDE, SIDE, 3),
     ),
 }
-
-JAX = SimpleNamespace(at=lambda x: x.at, take=jnp.take, take_along_axis=jnp.take_along_axis)
-
-# Each takes that, or jaxext.
-WITH_A_LIBRARY: dict[str, Callable[[], tuple[Any, ...]]] = {
-    "own: two updates a step": lambda: (
-        lambda lib, *arrays: repeated(lambda x, i: lib.at(x)[i].add(1))(*arrays),
-        floats(16),
-        integers(16, 50000, 2),
-    ),
-    "own: two updates in each row": lambda: (
-        lambda lib, x, i: lib.at(x)[:, i].add(1),
-        floats(500000, 4),
-        integers(4, 2),
-    ),
-    "own: one `set` in each row": lambda: (
-        lambda lib, x, i: jax.vmap(lambda x, i: lib.at(x)[i].set(1))(x, i),
-        floats(500000, 4),
-        integers(4, 500000),
-    ),
-    "own: the gradient of a label's score": lambda: (
-        jax.grad(lambda lib, x, i: lib.take_along_axis(x, i, 1).sum(), 1),
-        floats(300000, 10),
-        integers(10, 300000, 1),
-    ),
-    "own: an embedding's gradient in scan": lambda: (
-        jax.grad(lambda lib, *arrays: recurrent_network(*arrays, take=lib.take), 1),  # type: ignore[misc]
-        floats(50000, 64),
-        floats(64, 64) / 64,
-        integers(50000, 100, 16),
-    ),
-}
-
-
-def compile_both(name: str, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    if name in WITH_A_LIBRARY:
-        return [
-            jax.jit(partial(function, lib)).lower(*arguments).compile() for lib in (JAX, jaxext)
-        ]
-    off = jax.jit(function).lower(*arguments).compile()
-    with jaxext.enabled():
-        return [off, jax.jit(function).lower(*arguments).compile()]
-
-
-def compare(name: str, function: Callable[..., Any], *arguments: Any) -> str:
-    programs = dict(zip(["JAX", "jaxext"], compile_both(name, function, *arguments), strict=True))
-    calls = {k: lambda f=f: f(*arguments).block_until_ready() for k, f in programs.items()}
-    np.testing.assert_allclose(calls["jaxext"](), calls["JAX"](), rtol=1e-3, atol=1e-3)
-    theirs, ours = (timing.median for timing in alternate(calls, 0.6).values())
-    memory = [f"{f.memory_analysis().temp_size_in_bytes / 1e6:.1f}" for f in programs.values()]
-    return f"{1e3 * theirs:.2f} | {theirs / ours:.2f} | {' / '.join(memory)}"
-
 
 if __name__ == "__main__":
-    print("| program | JAX, ms | its time over ours | temporaries, MB: its / ours |")
-    print("|---|---|---|---|")
-    for name, make in (PROGRAMS | WITH_A_LIBRARY).items():
-        if is_partly_named(name, sys.argv[1:]):
-            print(f"| {name} | {compare(name, *make())} |", flush=True)
+    print("| program | JAX, ms | jaxext's functions | `enable()` |\n|---|---|---|---|")
+    for name in chosen(PROGRAMS):
+        program, *arrays = PROGRAMS[name]()
+        calls = {"JAX": compiled(partial(program, JAX), *arrays)}
+        calls["own"] = compiled(partial(program, jaxext), *arrays)
+        with jaxext.enabled():
+            calls["enabled"] = compiled(partial(program, JAX), *arrays)
+        assert_agree(calls, 1e-3)
+        theirs, *ours = (timing.median for timing in alternate(calls, 0.4).values())
+        print(f"| {name} | {1e3 * theirs:.2f} |", *(f"{theirs / x:.2f} |" for x in ours))

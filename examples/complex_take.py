@@ -1,17 +1,23 @@
-"""Backprop through a complex `take`, as in the symmetric dense layer of a neural quantum state."""
+"""Backprop through a complex `take`, as in the symmetric networks of neural quantum states.
+
+The first part takes from a layer's kernel. The second trains a group convolution, which takes from
+the activations.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import median_seconds
+from timing import compiled, milliseconds
 
 import jaxext
 
 jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
+TAKES: dict[str, Callable[..., jax.Array]] = {"jaxext": jaxext.take, "JAX": jnp.take}
 
 
 def gradient(
@@ -39,13 +45,6 @@ def take_alone(
     return pullback(out)[0]
 
 
-def milliseconds(
-    function: Callable[..., jax.Array], take: Callable[..., jax.Array], *args: jax.Array
-) -> str:
-    compiled = jax.jit(partial(function, take))
-    return f"{1e3 * median_seconds(lambda: compiled(*args)):.3f} ms"
-
-
 def random_kernel(features: int, sites: int) -> jax.Array:
     real, imaginary = random.normal(size=(2, features, 1, sites))
     return jnp.asarray(real + 1j * imaginary)
@@ -63,13 +62,37 @@ def compare(kernel: jax.Array, symmetries: jax.Array, sigma: jax.Array) -> None:
     print(f"  relative difference from JAX: {difference:.1e}")
     assert difference < 1e-12
 
-    alone = [milliseconds(take_alone, take, kernel, symmetries) for take in (jaxext.take, jnp.take)]
-    print(f"  take and its gradient: jaxext {alone[0]}, JAX {alone[1]}")
-    whole = [milliseconds(gradient, take, *args) for take in (jaxext.take, jnp.take)]
-    # XLA fuses its own gather with the einsum's transpose. enable() keeps that, with our scatter.
-    with jaxext.enabled():
-        enabled = milliseconds(gradient, jnp.take, *args)
-    print(f"  the whole layer: jaxext {whole[0]}, JAX {whole[1]}, under enable() {enabled}")
+    print("  take and its gradient:", race(take_alone, kernel, symmetries))
+
+
+def race(function: Callable[..., Any], *arguments: Any) -> str:
+    calls = {name: compiled(partial(function, take), *arguments) for name, take in TAKES.items()}
+    ours, theirs = milliseconds(**calls).values()
+    return f"jaxext {ours:.3f} ms, JAX {theirs:.3f} ms, a ratio of {theirs / ours:.2f}"
+
+
+def training_step(
+    take: Callable[..., jax.Array], kernels: jax.Array, x: jax.Array, neighbours: jax.Array
+) -> jax.Array:
+    """`x` is (samples, symmetries, features), and each layer has a narrow kernel."""
+
+    def loss(kernels: jax.Array) -> jax.Array:
+        h = x
+        for kernel in kernels:
+            h = take(h, neighbours, 1).reshape(*h.shape[:2], -1) @ kernel
+            h *= 1 - h / 4
+        return (abs(h.mean((1, 2)) - 1) ** 2).mean()
+
+    return kernels - 0.01 * jax.grad(loss)(kernels).conj()
+
+
+def network(side: int = 16, samples: int = 64, features: int = 4) -> tuple[np.ndarray, ...]:
+    """The group is the translations of a periodic square. A kernel has the 3 x 3 shortest."""
+    sites, steps = np.arange(side * side, dtype=np.int32).reshape(side, side), np.ndindex(3, 3)
+    neighbours = np.stack([np.roll(sites, (i - 1, j - 1), (0, 1)).ravel() for i, j in steps], 1)
+    kernels = random.normal(0, 0.05, (3, neighbours.shape[1] * features, 2 * features))
+    x = random.normal(size=(samples, len(neighbours), 2 * features))
+    return kernels.view(complex), x.view(complex), neighbours
 
 
 if __name__ == "__main__":
@@ -79,3 +102,8 @@ if __name__ == "__main__":
     compare(random_kernel(2, 4), reflections, jnp.asarray([[[1.0, 1.0, -1.0, -1.0]]]))
     print("10x10 lattice, 800 symmetries")
     compare(*lattice_layer())
+    print("a training step of a group convolution with a 3x3 kernel, on a 16x16 lattice")
+    given = network()
+    steps = (compiled(partial(training_step, take), *given)() for take in TAKES.values())
+    np.testing.assert_allclose(*steps, 1e-10)
+    print(" ", race(training_step, *given))

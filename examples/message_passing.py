@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import median_seconds
+from timing import compiled, milliseconds
 
 import jaxext
 
@@ -29,8 +29,8 @@ for name, take, segment_sum in [
     ("JAX", jnp.take, jax.ops.segment_sum),
     ("jaxext", jaxext.take, jaxext.segment_sum),
 ]:
-    step = partial(jax.jit(partial(aggregate, take, segment_sum)), features, edges)
+    step = compiled(partial(aggregate, take, segment_sum), features, edges)
     error = (abs(np.asarray(step(), np.float64) - exact) / np.maximum(exact, 1)).max()
-    seconds = median_seconds(step)
-    print(f"{name:7} {1e3 * seconds:6.1f} ms, worst relative error against float64 {error:.1e}")
+    taken = milliseconds(step=step)["step"]
+    print(f"{name:7} {taken:6.1f} ms, worst relative error against float64 {error:.1e}")
 assert error < 2**-8

@@ -201,6 +201,10 @@ def _matrices_like(c):
     )
 
 
+def _swap_like(w):
+    return np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(w.real.dtype.name))
+
+
 def _sum_of_terms(c):
     return jaxext.sparse_terms(_matrices_like(c))(c)
 
@@ -447,15 +451,13 @@ OPERATIONS = {
     ),
     "kron": Operation(
         "kron",
-        _entries,
+        lambda n, m: (*_entries(n, m)[:3], Values((2 * n, WIDTH))),
         lambda w, rows, cols, x: (
-            jaxext.kron(
-                np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(w.dtype.name)),
-                _matrix(w, rows, cols, x.shape[0]),
-            )
-            @ jnp.tile(x, (2, 1))
+            jaxext.kron(_swap_like(w), _matrix(w, rows, cols, x.shape[0] // 2)) @ x
         ),
-        lambda *a: jnp.concatenate([2 * (y := _product(*a)), y]),
+        lambda w, rows, cols, x: jnp.concatenate(
+            [_product(2 * w, rows, cols + x.shape[0] // 2, x), _product(w, rows, cols, x)]
+        ),
     ),
     "scaled sums of a matrix": Operation(
         "SparseMatrix",

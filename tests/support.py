@@ -21,7 +21,7 @@ from jaxext._core.registry import DEFINITIONS
 from jaxext._lowering.values import decided_runner
 from jaxext._native import backends
 from jaxext._tools import check
-from jaxext._tools.check_cases import DTYPES
+from jaxext._tools.cases.case import DTYPES
 from jaxext._tools.reference import canonical_bits
 
 __all__ = ["DTYPES"]

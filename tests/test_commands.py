@@ -10,7 +10,7 @@ from support import ROOT, assert_the_digest, run_python, run_script
 
 import jaxext
 from jaxext._native import backends
-from jaxext._tools import check, check_cases, doctor
+from jaxext._tools import check, doctor
 
 
 def test_import_is_silent_and_starts_no_back_end():
@@ -131,14 +131,14 @@ def test_check_gives_the_digest_and_makes_every_call(monkeypatch, capsys):
 def test_check_visits_every_device_and_fails_on_one_wrong_bit(monkeypatch, capsys):
     assert check.run(argparse.Namespace(every=200, resume=None)) == 0
     assert len(re.findall("kernels", capsys.readouterr().out)) >= 4
-    expected = check_cases.Case.expected
+    case = check.every_case()[0][0]
 
-    def spoilt(case, *inputs):
-        result = np.ascontiguousarray(expected(case, *inputs))
+    def spoilt(*inputs):
+        result = np.ascontiguousarray(case.expected(*inputs))
         result.reshape(-1).view(np.uint8)[0] ^= 1
         return result
 
-    monkeypatch.setattr(check_cases.Case, "expected", spoilt)
+    monkeypatch.setattr(check, "every_case", lambda: ([case._replace(expected=spoilt)], []))
     assert check.run(argparse.Namespace(every=1000, resume=None)) == 1
     assert "MISMATCH" in capsys.readouterr().out
 
@@ -150,7 +150,7 @@ def test_check_resumes_with_the_cases_that_have_not_passed(monkeypatch, capsys, 
     arguments.resume.write_text("\n".join([*others, ""]))
     printed, ran, results = capsys.readouterr().out, set(), check._results
     monkeypatch.setattr(
-        check, "_results", lambda case, *rest: ran.add(repr(case)) or results(case, *rest)
+        check, "_results", lambda case, *rest: ran.add(case.name) or results(case, *rest)
     )
     assert check.run(arguments) == 0
     assert others and ran == {first} and capsys.readouterr().out == printed

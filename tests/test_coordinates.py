@@ -1,6 +1,7 @@
 """`map_coordinates`, `deposit` and `spline_filter`."""
 
 import functools
+import pickle
 
 import jax
 import numpy as np
@@ -412,3 +413,26 @@ def test_a_deposit_on_sharded_cells_has_the_bits_of_one_device(mode):
 def test_errors_come_while_tracing(call, error, message):
     with pytest.raises(error, match=message):
         jax.eval_shape(call)
+
+
+@pytest.mark.parametrize("mode", ["constant", "nearest", "wrap", "mirror", "reflect", "cut"])
+@pytest.mark.parametrize(("dtype", "cval"), [("float32", 2), ("complex128", np.nan), ("int16", -3)])
+@pytest.mark.parametrize("order", [1, 3])
+def test_a_spline_has_the_bits_of_map_coordinates(mode, dtype, cval, order, either_precision):
+    random = np.random.default_rng(order)
+    image = (50 * random.random((9, 7, 3))).astype(dtype)
+    spline = jaxext.spline(image, order, (mode, mode), cval)
+    for where in (random.uniform(-2, 10, (2, 40)), random.integers(-2, 10, (2, 40))):
+        expected = jaxext.map_coordinates(image, where, order, mode, cval)
+        assert_bits(spline(where), expected)
+    assert_bits(jax.jit(lambda s: s(where))(pickle.loads(pickle.dumps(spline))), expected)
+
+
+def test_a_spline_filters_once_and_can_be_exported():
+    spline, where = jaxext.spline(np.arange(20.0).reshape(4, 5), 3), np.ones((2, 3))
+    read = jax.jit(lambda spline, where: spline(where))
+    assert calls_in(read.lower(spline, where).as_text()) == ["read_windows"]
+    stored = jax.export.export(read, disabled_checks=jaxext.export_checks())(spline, where)
+    assert_bits(jax.export.deserialize(stored.serialize()).call(spline, where), spline(where))
+    with pytest.raises(ValueError, match="tuple of 1 modes"):
+        spline(where[:1])

@@ -18,7 +18,7 @@ from support import (
 
 import jaxext
 from jaxext._tools import reference
-from jaxext._tools.check_cases import as_factors
+from jaxext._tools.cases.case import as_factors
 
 
 def dense_product(data, ids, n):
@@ -169,3 +169,20 @@ def test_a_gradient_on_a_gpu_takes_only_our_kernels():
     gradient = jax.grad(lambda x, ids: jaxext.segment_prod(x, ids, 3).sum())
     module = lowered(gradient, np.ones(99), np.arange(99))
     assert calls_in(module) and not uses_xla_indexing(module)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_unique_factors_that_meet_from_both_ends_keep_their_derivatives(dtype):
+    x, factors = np.array([2, 0, 3, 5], dtype), np.array([7, 0, 11, np.nan, 13, 1], dtype)
+    indices = np.array([0, 2, -2, 9, 1, -4])
+
+    def derivatives(is_unique):
+        def total(x, factors):
+            return jaxext.at(x)[indices].multiply(factors, unique_indices=is_unique).sum().real
+
+        slopes = jax.grad(total, (0, 1))
+        return jax.jit(lambda *a: jax.jvp(slopes, a, tuple(map(jnp.ones_like, a))))(x, factors)
+
+    (_, by_factors), _ = found = derivatives(True)
+    assert by_factors.tolist() == [2, 33, 0, 0, 0, 14]
+    jax.tree.map(np.testing.assert_allclose, found, derivatives(False))

@@ -90,3 +90,20 @@ def test_the_gradient_of_logsumexp_is_the_softmax_at_infinity_too(data, weights)
     data, ids = jnp.array(data), [0] * len(data)
     gradient = jax.grad(lambda x: jaxext.segment_logsumexp(x, ids)[0])(data)
     assert gradient.tolist() == jaxext.segment_softmax(data, ids).tolist() == weights
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+def test_variance_leaves_padding_out_of_values_and_gradients(ddof):
+    data, ids = np.array([1e8 + 1j, np.nan, 1e8 + 3, 7, 1e8 - 4j]), [0, -1, 0, 2, 0]
+    found, pullback = jax.vjp(lambda x: jaxext.segment_var(x, ids, 3, ddof), data)
+    np.testing.assert_allclose(found, [np.var(data[::2], ddof=ddof), 0, 0])
+    (slope,) = pullback(np.ones(3))
+    assert np.isfinite(slope).all() and slope[1] == 0
+
+
+@pytest.mark.parametrize("n", [3, 30])
+def test_log_softmax_where_softmax_is_zero(n):
+    data, ids = np.array([0, -2000, np.nan, -np.inf, 5]), [0, 0, -1, 1, 2]
+    found, pullback = jax.vjp(lambda x: jaxext.segment_log_softmax(x, ids, n), data)
+    assert found.tolist() == [0, -2000, -np.inf, -np.inf, 0]
+    assert pullback(np.array([0, 1.0, 0, 0, 1]))[0].tolist() == [-1, 1, 0, 0, 0]

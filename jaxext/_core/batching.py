@@ -24,7 +24,7 @@ def _choose_axis(definition: Definition, call: Call, mapped: Sequence[int | None
             number = source - _start(group, argument.layout, axes)
             if 0 <= number <= sum(axis.group is group for axis in axes):
                 return Axis(group, number)
-    return Axis(groups[-1], 0)
+    return Axis(Group.BATCH if definition.writes_little(call) else groups[-1], 0)
 
 
 def _start(group: AxisGroup, layout: Layout, axes: Sequence[Axis]) -> int:

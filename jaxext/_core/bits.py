@@ -63,7 +63,7 @@ def combined(op: Op, held: jax.Array, term: jax.Array) -> jax.Array:
     if op == Op.ADD:
         return _sum(held, term)
     if held.dtype.kind != "c":
-        return lax.select(as_key(op, term) > as_key(op, held), term, held)
+        return from_key(op, lax.max(as_key(op, term), as_key(op, held)), held.dtype)
     # The signs of zeros count last.
     parts = [(term.real, held.real), (term.imag, held.imag)]
     real, imag = (as_key(op, a) > as_key(op, b) for a, b in parts)

@@ -214,6 +214,10 @@ class Definition(abc.ABC, Generic[P]):
         """The names of the data that are larger than what is read of them."""
         return []
 
+    def writes_little(self, call: Call[P]) -> bool:
+        """Whether its result is larger than what is put in it, so that moving that costs most."""
+        return False
+
     def narrowed(self, name: str) -> Callable[[Call[P]], Call[P]] | None:
         """A function that rewrites a call so that this array holds only what is read of it."""
         return None

@@ -84,7 +84,9 @@ def _starts(indices: jax.Array, rule: IndexRule, n: int, by_xla: OutOfRange) -> 
     """Leaves to XLA what it does anyway with an index that is out of range."""
     if indices.dtype != np.int32 or rule.out_of_range != by_xla or may_exceed(n, 2**31 - 1):
         return _signed(rule.bins(indices, n, jnp), n)[..., None]
-    return (jnp.where(indices < 0, indices + n, indices) if rule.wrap_negative else indices)[..., None]
+    return (jnp.where(indices < 0, indices + n, indices) if rule.wrap_negative else indices)[
+        ..., None
+    ]
 
 
 def gather(operand: jax.Array, lookup: Lookup, fill: bytes) -> jax.Array:
@@ -104,7 +106,9 @@ def in_order(combine: Combine, operand: jax.Array, updates: jax.Array, lookup: L
     if operand.size == 0:
         return operand
     merged, at = _merged(operand, lookup.indexing)
-    starts = _starts(lookup.indices, lookup.indexing.mode.write, merged.shape[at.axis], OutOfRange.DROP)
+    starts = _starts(
+        lookup.indices, lookup.indexing.mode.write, merged.shape[at.axis], OutOfRange.DROP
+    )
     return combine_slices(combine, merged, updates, starts, at).reshape(operand.shape)
 
 

@@ -161,6 +161,10 @@ class SparseMatmul(_OverPattern):
         dtype = weights[0].dtype
         return sampled_dot(cotangent, x, pattern, real=dtype.kind != x.dtype.kind).astype(dtype)
 
+    def writes_little(self, call: Call[Pattern]) -> bool:
+        spare_rows = call.params["n"] - call.places.rows.indices.shape[-1]
+        return isinstance(spare_rows, int) and spare_rows > 0 and len(call.data) <= 2
+
     def meeting_groups(self, call: Call[Pattern]) -> set[AxisGroup]:
         return {Group.POSITIONS}
 

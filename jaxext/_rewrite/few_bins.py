@@ -27,6 +27,7 @@ from jaxext._translate import by_xla
 from jaxext._translate.equation import inverse
 from jaxext._translate.form import Columns
 
+_MOST_SPELLED_OUT = 16  # Sums in one program.
 _BYTES_FOR_A_CALL = 16 << 10  # XLA writes and adds this many in the time that a call takes.
 _BYTES_FOR_A_WAKE = 4 << 20  # And this many while its threads wake, as more steps may make them.
 
@@ -46,6 +47,10 @@ def match_few_terms(site: Site) -> Callable[..., jax.Array] | None:
         return None
     is_few = equation.values.size <= FEW_VALUES and equation.form.m <= MOST_UPDATES_IN_ONE_RUN
     if not is_few or equation.output.sharding.mesh.explicit_axes:
+        return None
+    # Each takes XLA three times as long to compile as a call, and gains little in a long loop.
+    earlier = [each for each in lowered_sites(site.ctx).values() if each.winner == "summed by XLA"]
+    if len(earlier) >= _MOST_SPELLED_OUT:
         return None
     is_half = equation.output.dtype.itemsize < 4
     if is_all_zeros(site.ctx, site.values[0]):
@@ -116,7 +121,8 @@ def _is_merged_chain(sites: dict[ir.Value, Site], value: ir.Value) -> bool:
 
 
 def _pays_to_add_in_place(site: Site) -> bool:
-    if not match_mergeable(site) or match_few_terms(site) or not site.equation.suits_slices():
+    is_spelled_out = site.winner == "summed by XLA"
+    if not match_mergeable(site) or is_spelled_out or not site.equation.suits_slices():
         return False
     is_small = site.equation.values.size <= min(2 * site.equation.operand.size, FEW_VALUES)
     return (is_small and site.winner == "run by our kernels") or _is_sparse(

@@ -93,7 +93,7 @@ def _measure(
         calls["copy"] = peers.plain_copy(case.bytes_moved(), on_gpu, threads)
         clock = device_clock.seconds_of if arguments.clock == "device" else timing.seconds_of
         timings = timing.alternate(calls, arguments.seconds / 2, clock)
-        warm = timing.repeat(calls, arguments.seconds / 2, clock)
+        warm = timing.alternate(calls, arguments.seconds / 2, clock, is_warm=True)
     return {
         **dataclasses.asdict(case),
         "clock": arguments.clock,

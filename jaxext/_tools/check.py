@@ -6,10 +6,9 @@ import hashlib
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
 
 import jax
 import numpy as np
@@ -17,28 +16,13 @@ from jax import lax
 
 from jaxext._native import backends
 from jaxext._rewrite.switch import enabled
-from jaxext._tools.check_cases import all_cases
-from jaxext._tools.check_functions import function_cases
-from jaxext._tools.check_products import product_cases
-from jaxext._tools.check_programs import program_cases
-from jaxext._tools.check_rerouted import ReroutedCase, rerouted_cases
-from jaxext._tools.check_variants import variant_cases
-from jaxext._tools.check_windows import window_cases
+from jaxext._tools.cases import Case, every_case
 from jaxext._tools.reference import canonical_bits
 from jaxext._tools.timing import cores
-from jaxext._types import ArrayFunction
 
 # Of all results of a full run, on any machine.
 DIGEST = "c93cc774e105f478"
 _THREADS = 4
-
-
-class _Case(Protocol):
-    def inputs(self) -> Sequence[np.ndarray]: ...
-    @property
-    def compute(self) -> ArrayFunction: ...
-    @property
-    def expected(self) -> Callable[..., np.ndarray]: ...
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,13 +43,12 @@ def _devices() -> list[jax.Device]:
 
 
 def _results(
-    case: _Case, inputs: Sequence[np.ndarray], device: jax.Device, scan: bool
+    case: Case, inputs: Sequence[np.ndarray], device: jax.Device, scan: bool
 ) -> Iterator[tuple[str, np.ndarray]]:
-    donated = getattr(case, "donated", ())
-    compiled = jax.jit(case.compute, donate_argnums=donated)
+    compiled = jax.jit(case.compute, donate_argnums=case.donated)
 
     def call() -> np.ndarray:
-        return np.asarray(compiled(*jax.device_put(inputs, device, may_alias=not donated)))
+        return np.asarray(compiled(*jax.device_put(inputs, device, may_alias=not case.donated)))
 
     yield "first run", call()
     yield "second run", call()
@@ -80,7 +63,7 @@ def _results(
 
 
 def _check_on(
-    case: _Case, inputs: Sequence[np.ndarray], expected: bytes, device: jax.Device, scan: bool
+    case: Case, inputs: Sequence[np.ndarray], expected: bytes, device: jax.Device, scan: bool
 ) -> tuple[bytes, str]:
     """The bits that the device gave, and what was wrong with them, if anything."""
     try:
@@ -92,32 +75,27 @@ def _check_on(
     return bits, ""
 
 
-def _check(devices: list[jax.Device], case: _Case, number: int) -> tuple[bytes, list[str]]:
+def _check(devices: list[jax.Device], case: Case, number: int) -> tuple[bytes, list[str]]:
     """The first device's bits, and a line for each device that is wrong."""
     inputs = case.inputs()
     expected = canonical_bits(case.expected(*inputs))
     # Seven shares no factor with the lengths of the lists of operations and dtypes.
     found = {each: _check_on(case, inputs, expected, each, number % 7 == 0) for each in devices}
-    problems = [f"MISMATCH on {each}: {case}: {why}" for each, (_, why) in found.items() if why]
+    problems = [
+        f"MISMATCH on {each}: {case.name}: {why}" for each, (_, why) in found.items() if why
+    ]
     return found[devices[0]][0] if devices else expected, problems
 
 
-def every_case() -> tuple[set[_Case], list[_Case]]:
-    """Those that the digest covers, and all in their order."""
-    families = all_cases, function_cases, program_cases, product_cases, window_cases
-    digested: list[_Case] = list(dict.fromkeys(case for family in families for case in family()))
-    return set(digested), [*digested, *variant_cases(), *rerouted_cases()]
-
-
 def _outcomes(
-    devices: list[jax.Device], cases: list[_Case], passed: set[str]
+    devices: list[jax.Device], cases: list[Case], passed: set[str]
 ) -> Iterator[tuple[bytes, list[str]]]:
-    def outcome(pair: tuple[int, _Case]) -> tuple[bytes, list[str]]:
-        return _check([] if repr(pair[1]) in passed else devices, pair[1], pair[0])
+    def outcome(pair: tuple[int, Case]) -> tuple[bytes, list[str]]:
+        return _check([] if pair[1].name in passed else devices, pair[1], pair[0])
 
     # Most of the time goes on compiling, which threads can share.
     with ThreadPoolExecutor(cores()) as threads:
-        kinds = itertools.groupby(enumerate(cases), lambda pair: isinstance(pair[1], ReroutedCase))
+        kinds = itertools.groupby(enumerate(cases), lambda pair: pair[1].is_rerouted)
         for is_rerouted, numbered in kinds:
             with enabled() if is_rerouted else contextlib.nullcontext():
                 yield from threads.map(outcome, numbered)
@@ -127,8 +105,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.every < 1:
         sys.exit(f"--every must be at least 1, but got {arguments.every}")
     jax.config.update("jax_enable_x64", True)
-    digested, cases = every_case()
-    cases = cases[:: arguments.every]
+    digested, others = every_case()
+    cases = [*digested, *others][:: arguments.every]
     devices = _devices()
     for device in devices:
         print(f"{device}: {backends.backend(device)}")
@@ -139,11 +117,11 @@ def run(arguments: argparse.Namespace) -> int:
     for number, (case, (bits, problems)) in enumerate(outcomes, 1):
         digest.update(bits if case in digested else b"")
         failures += bool(problems)
-        if not problems and repr(case) not in passed:
+        if not problems and case.name not in passed:
             with record.open("a") as file:
-                file.write(f"{case!r}\n")
+                file.write(f"{case.name}\n")
         if problems or number % 25 == 0:
-            print("\n".join(problems) or f"[{number}/{len(cases)}] {case}", flush=True)
+            print("\n".join(problems) or f"[{number}/{len(cases)}] {case.name}", flush=True)
     found = digest.hexdigest()[:16]
     print(f"digest: {found}")
     if arguments.every == 1 and found != DIGEST:

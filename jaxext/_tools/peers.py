@@ -17,7 +17,8 @@ from jax.experimental import sparse
 
 from jaxext._tools.device_clock import Call, Queue
 from jaxext._tools.timing import cores
-from jaxext._tools.workloads import OPERATIONS, Lookup, Product, Workload
+from jaxext._tools.workloads import OPERATIONS, Lookup, Points, Product, Workload
+from jaxext._tools.workloads.windows import by_slices, weighted
 
 Peer = Callable[..., Call | None]  # Of a workload and its arrays.
 HOLD_SIDE = 4096  # The long kernel squares a complex matrix, with 550 billion operations.
@@ -49,13 +50,22 @@ def _jax_style(ours: bool, options: dict[str, bool] | None, case: Workload, *arr
     return Call(call, JAX_QUEUE)
 
 
-def _bcsr(case: Workload, *arrays: np.ndarray) -> Call | None:
-    """On a GPU, this calls cuSPARSE."""
+def _by_slices(case: Workload, *arrays: Any) -> Call | None:
+    """JAX's other way to write windows."""
+    if type(case) is not Points:
+        return None
+    program = jax.jit(weighted(by_slices(case.mode == "wrap"))[case.operation])
+    return Call(partial(program, *jax.tree.map(jnp.array, arrays)), JAX_QUEUE)
+
+
+def _csr(library: str, case: Workload, *arrays: np.ndarray) -> Call | None:
     if not isinstance(case, Product) or case.operation != "matmul":
         return None
-    jax.config.update("jax_bcoo_cusparse_lowering", jax.default_backend() != "cpu")
     weights, rows, cols, x = arrays
     csr = scipy.sparse.csr_matrix((weights, (rows, cols)), (case.side, case.side))
+    if library == "scipy":
+        return Call(lambda: csr @ x, _NO_QUEUE)
+    jax.config.update("jax_bcoo_cusparse_lowering", library == "cusparse")
     product, inputs = jax.jit(operator.matmul), (sparse.BCSR.from_scipy_sparse(csr), jnp.array(x))
     return Call(lambda: product(*inputs), JAX_QUEUE)
 
@@ -138,9 +148,10 @@ def installed(on_gpu: bool) -> dict[str, Peer]:
     }
     has_torch = importlib.util.find_spec("torch") is not None
     if not on_gpu:
-        peers |= {"numpy": partial(_numpy_style, np, _NO_QUEUE), "bcsr": _bcsr}
+        peers |= {"numpy": partial(_numpy_style, np, _NO_QUEUE), "jax-slices": _by_slices}
+        peers |= {name: partial(_csr, name) for name in ("bcsr", "scipy")}
         return peers | ({"torch": partial(_torch, "cpu", False)} if has_torch else {})
-    peers["cusparse"] = _bcsr
+    peers["cusparse"] = partial(_csr, "cusparse")
     for name, flag in [
         ("jax-deterministic", "xla_gpu_deterministic_ops"),
         ("jax-expander", "xla_gpu_enable_scatter_determinism_expander"),

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-_ROUNDS = 7
 _LEAST_TURNS = 5
 
 
@@ -23,32 +22,17 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def repeat(
-    calls: Mapping[str, Callable[[], object]],
-    seconds: float = 0.3,
-    clock: Callable[[Any], float] = seconds_of,
-) -> dict[str, Timing]:
-    """Each call is repeated on warm caches, for about `seconds`. It must wait for its result."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for turn in range(_ROUNDS):
-        for name, call in calls.items():
-            if turn > 1 and sum(samples[name]) > 4 * seconds:
-                continue
-            # The first call of a turn meets another library's caches and spinning threads.
-            deadline = time.perf_counter() + seconds / _ROUNDS
-            first = clock(call)
-            samples[name].append(first if turn and first > seconds else clock(call))
-            while time.perf_counter() < deadline:
-                samples[name].append(clock(call))
-    return {name: summary(times) for name, times in samples.items()}
-
-
 def alternate(
     calls: Mapping[str, Callable[[], object]],
     seconds: float = 0.3,
     clock: Callable[[Any], float] = seconds_of,
+    is_warm: bool = False,
 ) -> dict[str, Timing]:
-    """Single calls take turns, so each meets cold caches and idle threads, as in a real program."""
+    """Single calls take turns, so each meets cold caches and idle threads, as in a real program.
+
+    If it `is_warm`, each is made twice in a row, and the second counts. A call must wait for its
+    result. Each gets about `seconds`.
+    """
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
         call()
@@ -62,7 +46,7 @@ def alternate(
         shuffle(names)
         names = names[::-1] if names[0] == last else names
         for name in names:
-            samples[name].append(clock(calls[name]))
+            samples[name].append([clock(calls[name]) for _ in range(1 + is_warm)][-1])
     return {name: summary(times) for name, times in samples.items()}
 
 

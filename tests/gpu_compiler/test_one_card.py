@@ -16,7 +16,7 @@ from support import ROOT, calls_in
 
 import jaxext
 from jaxext._lowering import custom_call
-from jaxext._tools.check_programs import program_cases
+from jaxext._tools.cases.programs import overlapping
 
 X, IDX = np.ones((3, 4096), np.complex128), np.zeros(4096, np.int32)
 # By default, XLA makes no CUDA graph of fewer than five steps.
@@ -41,7 +41,7 @@ def test_a_result_that_is_an_input_is_seen():
     assert hazard.endswith("overlaps its input 0")
 
 
-@pytest.mark.parametrize("case", list(program_cases()), ids=str)
+@pytest.mark.parametrize("case", list(overlapping()), ids=lambda case: case.name)
 def test_the_programs_of_check(case):
     program = Program(case.compute, *case.inputs(), donate=0)
     assert program.calls and program.hazards() == []
@@ -223,3 +223,17 @@ def test_windows_and_their_gradients_store_nothing_for_each_cell_of_a_block():
     assert program.hazards() == [] and program.copies_of((256, 256)) == []
     assert program.executable.memory_analysis().temp_size_in_bytes < points * 256
     assert re.findall(r"^\d+: (\w+)", program.thunks, re.MULTILINE) == ["kCommandBuffer"]
+
+
+@pytest.mark.parametrize("m", [1, 20])
+def test_sums_that_are_added_together_do_not_race(m):
+    """XLA would join their scatters into one, whose updates meet in any order."""
+
+    def program(total, indices, updates):
+        return sum(map(jax.ops.segment_sum, updates, indices, [len(total)] * 3), total)
+
+    arrays = np.ones(10**6, "f"), np.zeros((3, m), np.int32), np.ones((3, m), "f")
+    with jaxext.enabled():
+        scatters = re.findall(r" scatter\(.*", Program(program, *arrays).text)
+    assert all("unique_indices=true" in each for each in scatters)
+    assert len(scatters) == 3 or m == 1

@@ -29,7 +29,7 @@ def run(*command, cwd, **settings):
     # Without bytecode, each of the many processes takes seconds to import JAX.
     unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
     environment = {key: value for key, value in os.environ.items() if key not in unset}
-    environment["JAXEXT_REPEATS"] = "1"  # Nothing reads the times that the examples print.
+    environment["JAXEXT_SECONDS"] = "0"  # Nothing reads the times that the examples print.
     done = subprocess.run(
         [str(part) for part in command],
         cwd=cwd,
@@ -147,7 +147,15 @@ def sdist(snapshot, tmp_path_factory):
 @pytest.fixture(scope="session")
 def newest(environment, sdist, build_settings):
     """The stable-ABI wheel, built by pip from the source distribution, with the newest JAX."""
-    extras = ["pip", "pytest", "flatbuffers", "matplotlib", "pybind11", "sphinx==9.0.4"]
+    extras = [
+        "pip",
+        "pytest",
+        "flatbuffers",
+        "matplotlib",
+        "pybind11",
+        "sphinx==9.0.4",
+        "sphinx-markdown-builder==0.6.11",
+    ]
     made = environment("3.13", f"jax=={NEWEST}", *extras)
     command = ["-m", "pip", "wheel", "--verbose", "--no-cache-dir", "--no-deps", sdist]
     # The compiler comes from PyPI, even if this machine has one.
@@ -174,8 +182,8 @@ def with_jax(environment, newest):
 
 @pytest.fixture(scope="session")
 def with_libraries(environment, newest):
-    """That wheel with NetKet, Flax and Lineax."""
-    libraries = ["netket==3.23.0", "lineax==0.1.1", "matplotlib", "pytest"]
+    """That wheel with NetKet, Flax, Lineax and Diffrax."""
+    libraries = ["netket==3.23.0", "lineax==0.1.1", "diffrax==0.7.2", "matplotlib", "pytest"]
     return environment("3.13", newest.wheel, f"jax=={WITH_ADD_ONS}", *libraries)
 
 

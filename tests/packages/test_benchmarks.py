@@ -12,7 +12,7 @@ def test_every_benchmark_runs(environment, newest, tmp_path):
     # Most of the time goes on compiling, which is faster without optimising.
     settings = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     peers.run(FOLDER / "all_figures.py", "--tiny", tmp_path, **settings)
-    assert {path.name for path in tmp_path.glob("*.png")} == {"jobs.png", "speed.png", "error.png"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {"jobs.png", "error.png"}
     printed = {path.stem: path.read_text() for path in tmp_path.glob("*.md")}
     assert all(re.search(r"\d\.\d", text) for text in printed.values())
 

@@ -8,7 +8,8 @@ from conftest import CUDA, README_INSTALL, ROOT, blocks, run
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "timing"]
-EXAMPLES += [f"traps/{path.stem}" for path in sorted(ROOT.glob("examples/traps/*.py"))]
+EXAMPLES += [f"{path.parent.name}/{path.stem}" for path in sorted(ROOT.glob("examples/[st]*/*.py"))]
+EXAMPLES.remove("solvers/spins")
 SMALLER = {"lanczos": ["16"], "netket_heisenberg": ["energy.png", "20"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
@@ -24,7 +25,8 @@ def anchors(page):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example(name, request):
     """Each asserts on its own results."""
-    environment = request.getfixturevalue("with_libraries" if "netket" in name else "newest")
+    needs_more = "netket" in name or "solvers" in name
+    environment = request.getfixturevalue("with_libraries" if needs_more else "newest")
     assert environment.run(ROOT / f"examples/{name}.py", *SMALLER.get(name, []))
 
 

@@ -41,6 +41,20 @@ def by_index_arrays(wraps: bool) -> Form:
     )
 
 
+def by_slices(wraps: bool) -> Form:
+    """A periodic grid is padded with its own first cells."""
+
+    def read(grid: jax.Array, starts: jax.Array, size: Any) -> jax.Array:
+        grid = jnp.pad(grid, [(0, side - 1) for side in size], "wrap") if wraps else grid
+        return jax.vmap(lambda start: jax.lax.dynamic_slice(grid, start, size))(starts)
+
+    def add(grid: jax.Array, starts: jax.Array, blocks: jax.Array) -> jax.Array:
+        transpose = jax.linear_transpose(lambda g: read(g, starts, blocks.shape[1:]), grid)
+        return grid + transpose(blocks)[0]
+
+    return Form(read, add)
+
+
 def weighted(form: Form) -> dict[str, Callable[..., jax.Array]]:
     def block_of(weights: Sequence[jax.Array]) -> jax.Array:
         return math.prod(along(axis, len(weights), w) for axis, w in enumerate(weights))
