@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import jax
 
-VERSION = "0.3.0.dev0"
+VERSION = "0.3.0"
 TESTED_JAX = ("0.10.2", "0.11.2", "0.12.2")
 
 

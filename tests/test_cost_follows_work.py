@@ -1,4 +1,4 @@
-"""An operation that touches a little of a large array neither converts, zeroes nor adds all of it."""
+"""What touches a little of a large array neither converts, zeroes nor adds all of it."""
 
 import jax
 import jax.numpy as jnp

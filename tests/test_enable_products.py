@@ -141,6 +141,15 @@ def test_jaxs_sparse_arrays(kind, name, dtype):
     assert "sparse_matmul" in calls_in(compiled(PRODUCTS[name], a, x))
 
 
+def test_a_bcsr_with_more_rows_than_entries():
+    dense = np.zeros((3000, 7))
+    dense[::10, 2] = normal(random, (300,))
+    a, x = sparse.BCSR.fromdense(dense), values(random, (7, 30))
+    with jaxext.enabled():
+        assert_same(jax.jit(lambda a, x: a @ x)(a, x), dense @ x)
+        assert "sparse_matmul" in calls_in(compiled(lambda a, x: a @ x, a, x))
+
+
 def test_the_indices_are_read_where_they_lie():
     pairs, w, x = np.zeros((10**5, 2), np.int32), np.ones(10**5), np.ones((9, 4), complex)
     programs = [

@@ -1,4 +1,4 @@
-"""`kron`, sums, traces and elementwise products against SciPy, and SciPy's solvers on our matrices."""
+"""`kron`, sums, traces and elementwise products of matrices, and SciPy's solvers on them."""
 
 import jax
 import jax.numpy as jnp

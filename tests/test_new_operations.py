@@ -27,7 +27,7 @@ def apply(x):
     [
         (lambda x: jax.jvp(apply, [x], [x]), AssertionError),
         (lambda x: jax.linear_transpose(apply, x)(x), TypeError),
-        (lambda x: fallback.scatter(NEW, x, x, LOOKUP), AttributeError),
+        (lambda x: fallback.scatter(NEW, x, x, LOOKUP), KeyError),
         (lambda x: _start_of(NEW, x.dtype), KeyError),
     ],
 )

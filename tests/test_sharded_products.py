@@ -109,6 +109,19 @@ def test_multiply_add_keeps_the_rows_of_y_apart(form, kind):
     assert (taken, found.sharding.shard_shape(X.shape)) == ([], (2, 12))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("transposes", [False, True])
+def test_each_device_has_more_rows_than_the_matrix_has_entries(kind, transposes):
+    dense = np.zeros((40, 40))
+    dense[[39, 3, 21, 21, 12], [0, 38, 11, 25, 12]] = normal(random, (5,))
+    a, x = jaxext.sparse_matrix(dense), normal(random, (40, 3))
+    a, dense = (a.T, dense.T) if transposes else (a, dense)
+    split = NamedSharding(mesh_of(kind), P("d"))
+    assert_close(jax.jit(lambda x: a @ x, out_shardings=split)(x), dense @ x)
+    found, _ = run(lambda x, y: a @ x + y, mesh_of(kind), (x, x), [P(), P("d")])
+    assert_close(found, dense @ x + x)
+
+
 @pytest.mark.parametrize("rows", [8, 7])
 def test_a_split_matrix_has_multiply_add(rows):
     a = jaxext.sparse_matrix(values(random, (rows, 8)))

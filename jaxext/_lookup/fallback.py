@@ -122,7 +122,7 @@ def scatter(op: Op, operand: jax.Array, updates: jax.Array, lookup: Lookup) -> j
         is_last = gather(in_order(lax.max, none, positions, flat), flat, b"") == positions
         bins = jnp.where(is_last, indexing.mode.write.bins(indices, n, jnp), n)
         lookup = Lookup(bins, Indexing(indexing.axis, DROP, rank, span=indexing.span))
-    return in_order(op.in_jax, operand, updates, lookup)
+    return in_order(functools.partial(Op.in_jax, op), operand, updates, lookup)
 
 
 def summed_in_slots(

@@ -27,9 +27,7 @@ def sparse_matmul(
 ) -> ir.Value:
     n_rows, n_cols = (each.shape[pattern.batch_rank] for each in (ctx.avals_out[0], x))
     compressed, order, positions = pattern.rows.compressed, None, None
-    # With mostly empty rows, a CPU's scatter into zeros costs less than visiting each.
-    spare_rows = n_rows - pattern.rows.indices.shape[-1]
-    if backend == "cpu" and not addend and isinstance(spare_rows, int) and spare_rows > 0:
+    if backend == "cpu" and not addend and pattern.rows.is_mostly_empty(n_rows):
         compressed = None
     if compressed:
         partners = pattern.cols.indices if compressed.partners is None else compressed.partners

@@ -64,6 +64,13 @@ class Side:
             if group:
                 yield from ((name, x) for name, x in group._asdict().items() if x is not None)
 
+    def is_mostly_empty(self, n: int) -> bool:
+        """Whether `n` rows outnumber the entries, so that a scatter beats a visit to each row."""
+        # With only starts and no hint, as from a BCSR, the indices are a stand-in.
+        is_listed = self.sorted or not self.compressed or self.compressed.partners is not None
+        spare_rows = n - self.indices.shape[-1]
+        return is_listed and isinstance(spare_rows, int) and spare_rows > 0
+
     def plain(self) -> "Side":
         """For a device that holds only some of the entries."""
         return dataclasses.replace(self, order=None, compressed=None, known=None)

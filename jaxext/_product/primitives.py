@@ -162,15 +162,16 @@ class SparseMatmul(_OverPattern):
         return sampled_dot(cotangent, x, pattern, real=dtype.kind != x.dtype.kind).astype(dtype)
 
     def writes_little(self, call: Call[Pattern]) -> bool:
-        spare_rows = call.params["n"] - call.places.rows.indices.shape[-1]
-        return isinstance(spare_rows, int) and spare_rows > 0 and len(call.data) <= 2
+        return len(call.data) <= 2 and call.places.rows.is_mostly_empty(call.params["n"])
 
     def meeting_groups(self, call: Call[Pattern]) -> set[AxisGroup]:
         return {Group.POSITIONS}
 
     def on_share(self, call: Call[Pattern], share: Share) -> jax.Array:
         pattern, rows = call.places, call.places.rows.plain()
-        if (compressed := pattern.rows.compressed) and not share.contributors:
+        # With its own starts, a device still has the indices of the whole, so it may not read them.
+        reads_indices = share.contributors or pattern.rows.is_mostly_empty(share.own_n[0])
+        if (compressed := pattern.rows.compressed) and not reads_indices:
             compressed = compressed._replace(starts=own_starts(compressed.starts, share))
             rows = dataclasses.replace(pattern.rows, compressed=compressed)
         elif any(share.bin_axes):

@@ -133,7 +133,7 @@ def _overlapping(operation: str, places: str) -> Case:
     name, steps = f"{operation}: {places}", _ROWS if "loop" in places else 1
 
     def inputs() -> tuple[np.ndarray, np.ndarray]:
-        values = random_values("", (_ROWS * _N,), "complex128")
+        values = random_values(name, (_ROWS * _N,), "complex128")
         return values, (random_words(f"{name} indices", _N) % _N).astype(np.int32)
 
     def compute(x: jax.Array, indices: jax.Array) -> jax.Array:
