@@ -65,7 +65,7 @@ def group_convolution() -> dict[str, Call]:
 def open_system() -> dict[str, Call]:
     """The peer keeps each operator as its diagonals, and applies them to the density matrix."""
     n = lindblad.N
-    ours = [*lindblad.HAMILTONIANS, sum(j.H @ j for j in lindblad.JUMPS), *lindblad.JUMPS]
+    ours: Any = [*lindblad.HAMILTONIANS, sum(j.H @ j for j in lindblad.JUMPS), *lindblad.JUMPS]
     offsets = [np.unique(a.cols - a.rows).tolist() for a in ours]
     bands = [[a.diagonal(k) for k in own] for a, own in zip(ours, offsets, strict=True)]
 

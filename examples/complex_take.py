@@ -104,6 +104,6 @@ if __name__ == "__main__":
     compare(*lattice_layer())
     print("a training step of a group convolution with a 3x3 kernel, on a 16x16 lattice")
     given = network()
-    steps = (compiled(partial(training_step, take), *given)() for take in TAKES.values())
-    np.testing.assert_allclose(*steps, 1e-10)
+    ours, theirs = (compiled(partial(training_step, take), *given)() for take in TAKES.values())
+    np.testing.assert_allclose(ours, theirs, 1e-10)
     print(" ", race(training_step, *given))

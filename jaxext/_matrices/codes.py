@@ -54,7 +54,8 @@ def encode(matrices: Sequence[Triplets]) -> tuple[CodedRows, CodedRows]:
 
 
 def _is_same(x: np.ndarray, y: np.ndarray) -> bool:
-    return np.array_equal(*(each.view(f"u{min(each.itemsize, 8)}") for each in (x, y)))
+    words = f"u{min(x.itemsize, 8)}"
+    return np.array_equal(x.view(words), y.view(words))
 
 
 def _common_dtype(matrices: Sequence[Triplets]) -> np.dtype:

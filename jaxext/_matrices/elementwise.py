@@ -36,7 +36,9 @@ def times_dense(a: Triplets, b: Array) -> jax.Array:
 
 def matches(a: Triplets, b: Triplets) -> tuple[np.ndarray, np.ndarray]:
     """The entries of `a` and of `b` that share a place. `b` is sorted, with no duplicates."""
-    ours, theirs = (np.int64(x.rows) * (x.shape[1] + 1) + np.int64(x.cols) for x in (a, b))
+    ours, theirs = (
+        np.asarray(x.rows, np.int64) * (x.shape[1] + 1) + np.asarray(x.cols) for x in (a, b)
+    )
     found = np.searchsorted(theirs, ours)
     (kept,) = np.nonzero(np.append(theirs, -1)[found] == ours)
     return kept, found[kept]

@@ -95,7 +95,7 @@ def _taken_apart(matrix: Any, shape: tuple[int, int] | None) -> _Parts:
     if all(hasattr(matrix, name) for name in Triplets._fields):
         return operator.attrgetter(*Triplets._fields)(matrix)
     if hasattr(type(matrix), "_entries"):  # A weighted sum of ours.
-        return matrix._entries
+        return operator.attrgetter("_entries")(matrix)
     if hasattr(matrix, "nse"):
         return _of_jax(matrix)
     if isinstance(matrix, list) or hasattr(matrix, "__array__"):

@@ -146,10 +146,10 @@ class SparseMatrix(WithEntries):
         """A new matrix with one entry for each place, sorted by row and column."""
         return _of(arithmetic.coalesced(self._entries))
 
-    def __add__(self, other: "SparseMatrix") -> "SparseMatrix":
+    def __add__(self, other: "SparseMatrix | int") -> "SparseMatrix":
         if _is_zero(other):
             return self
-        if self.shape != _as_term(other).shape:
+        if self.shape != (other := _as_term(other)).shape:
             raise ValueError(f"matrices of shapes {self.shape} and {other.shape} cannot be added")
         terms = self._entries, other._entries
         is_on_host = arithmetic.is_known(*terms) and all(is_readable(x.data) for x in terms)
@@ -166,7 +166,7 @@ class SparseMatrix(WithEntries):
         # An unsigned value must be widened before it is negated.
         return self + -_as_term(other).astype(jnp.result_type(self.dtype, other.dtype))
 
-    def __rsub__(self, other: "SparseMatrix") -> "SparseMatrix":
+    def __rsub__(self, other: "SparseMatrix | int") -> "SparseMatrix":
         return -self if _is_zero(other) else _as_term(other) - self
 
     @overload

@@ -97,7 +97,8 @@ def split(
     if sum(entry is ... for entry in entries) > 1:
         raise IndexError("an index can have only one ellipsis (`...`)")
     pattern: list[Part] = []
-    arrays, axis = [], 0
+    arrays: list[Filler] = []
+    axis = 0
     for entry in entries:
         taken = spare if entry is ... else _axes_taken(entry)
         block = range(shape[axis])[slice(*entry)] if is_eager and type(entry) is _Slice else None

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -156,9 +156,7 @@ def _spline_filter(x: jax.Array, order: int, modes: Modes) -> jax.Array:
 
 
 @functools.partial(_jit, static_argnums=3)
-def read_at(
-    x: jax.Array | None, filtered: jax.Array | None, given: Stackable, settings: Settings
-) -> jax.Array:
+def read_at(x: Any, filtered: jax.Array | None, given: Stackable, settings: Settings) -> jax.Array:
     """`filtered` is what `prefiltered` gave, if anything. A grid of floats then needs no `x`."""
     shape, dtype, order, edges, fill, whole_fill, prefilters = settings
     if whole_fill and all(points.are_whole(given)) and (prefilters or order < 2):

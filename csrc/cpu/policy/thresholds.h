@@ -51,8 +51,8 @@ inline constexpr struct {
   int64_t surveyed_window = 128;    // Cells. Smaller windows gain little without their counters.
   int64_t window_share = 512;  // A slab's least share of a window that repays finding the point.
   int64_t cells_for_a_line = 512;  // Counters that are reset in the time that a line's are found.
-  int64_t short_line = 4;  // Cells. A longer one fills a vector better than a few points do.
-  int64_t small_patch = 256;   // Up to this, a patch is prefetched whole.
+  int64_t short_line = 4;     // Cells. A longer one fills a vector better than a few points do.
+  int64_t small_patch = 256;  // Up to this, a patch is prefetched whole.
 } kPolicy;
 
 }  // namespace jaxext::cpu

@@ -40,9 +40,11 @@ void SumFormStrip(const FormStrip& given) {
     for (const int64_t end = Min<int64_t>(strip.starts[row + 1] - base, last); i < end; ++i) {
       const uint64_t code = codes[i], col = cols[i], owner = strip.owners[code];
       const char* value = strip.values + code * sizeof(T) * (1 + kComplexValues);
-      const Vector b = __builtin_expect(col < n, 1) ? Math::Load(strip.b + col * row_bytes) : Vector{};
+      const Vector b =
+          __builtin_expect(col < n, 1) ? Math::Load(strip.b + col * row_bytes) : Vector{};
       const Vector term = Arithmetic<T, kComplexValues, kCount>::Scale(value, b);
-      partials[Min<uint64_t>(owner, matrices - 1) * kDotPartials + (i & (kDotPartials - 1))] += Math::Multiply(a, term);
+      partials[Min<uint64_t>(owner, matrices - 1) * kDotPartials + (i & (kDotPartials - 1))] +=
+          Math::Multiply(a, term);
     }
   }
   for (int64_t matrix = 0; matrix < matrices; ++matrix) {
@@ -84,7 +86,8 @@ class FormTask {
     const int64_t end = Min(m, (block + 1) * kFormBlock);
     const int64_t begin = std::clamp<int64_t>(starts[0], block * kFormBlock, end);
     const int64_t row = std::upper_bound(starts + 1, starts + rows + 1, begin) - (starts + 1);
-    const Positions entries{batch * m + block * kFormBlock, static_cast<int>(end - block * kFormBlock)};
+    const Positions entries{batch * m + block * kFormBlock,
+                            static_cast<int>(end - block * kFormBlock)};
     uint32_t own_codes[kFormBlock];
     ReadCodes(codes, entries, own_codes);
     Tally(entries.count);

@@ -35,7 +35,8 @@ Job JobOf(const SparseMatmulArgs& args, int64_t threads) {
   AdviseHugePages(args.result, result_bytes);
   if (args.starts) return CompressedProductJob(args, threads);
   // With mostly empty rows, a scatter into zeros costs less than visiting each.
-  const bool visits_rows = shape.rows / (RowBytes(shape, args.dtype) < kCacheLine ? 1 : 4) <= shape.m;
+  const bool visits_rows =
+      shape.rows / (RowBytes(shape, args.dtype) < kCacheLine ? 1 : 4) <= shape.m;
   // A sort has a counter for each row and thread, so many threads do better to partition.
   const bool sorts = visits_rows && RowBytes(shape, args.dtype) >= kPolicy.sorted_row &&
                      threads <= kPolicy.scans * shape.batch;

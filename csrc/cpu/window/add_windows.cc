@@ -121,12 +121,14 @@ void AddSlabs(const AddWindowsArgs& args, const PointsBySlab& sorted, bool is_sh
 template <class T, class X>
 void AddFolded(const AddWindowsArgs& args, int64_t begin, int64_t end) {
   const Windows& given = args.windows;
-  const int64_t rank = given.rank, first = begin * given.points, count = (end - begin) * given.points;
+  const int64_t rank = given.rank, first = begin * given.points,
+                count = (end - begin) * given.points;
   const int64_t at = ResultExtent(args).bytes / given.batch * begin;
   AddWindowsArgs one = args;
   one.grid = args.grid ? static_cast<const char*>(args.grid) + at : nullptr;
   one.result = static_cast<char*>(args.result) + at;
-  one.values = static_cast<const char*>(args.values) + ValueBytes(given, args.dtype) / given.batch * begin;
+  one.values =
+      static_cast<const char*>(args.values) + ValueBytes(given, args.dtype) / given.batch * begin;
   Windows& folded = one.windows;
   folded.rank = rank + 1, folded.batch = 1, folded.points = count, folded.visits = nullptr;
   folded.grid[0] = end - begin, folded.size[0] = 1, folded.mode = OutOfRange::kByAxis;
@@ -147,7 +149,8 @@ void AddFolded(const AddWindowsArgs& args, int64_t begin, int64_t end) {
   if constexpr (std::is_integral_v<X>) {
     for (int32_t p = 0; p < count; ++p) {
       where[p * (rank + 1)] = p / int32_t(given.points);
-      for (int a = 0; a < rank; ++a) where[p * (rank + 1) + a + 1] = given.starts[(first + p) * rank + a];
+      for (int a = 0; a < rank; ++a)
+        where[p * (rank + 1) + a + 1] = given.starts[(first + p) * rank + a];
     }
     folded.starts = where.data();
   } else {
@@ -164,9 +167,9 @@ void AddFolded(const AddWindowsArgs& args, int64_t begin, int64_t end) {
 template <class T>
 Job FoldedJob(const AddWindowsArgs& args, int64_t threads) {
   const Windows& windows = args.windows;
-  const auto add = !windows.coordinates.data                         ? AddFolded<T, int32_t>
+  const auto add = !windows.coordinates.data                      ? AddFolded<T, int32_t>
                    : windows.coordinates.dtype == DType::kFloat64 ? AddFolded<T, double>
-                                                                     : AddFolded<T, float>;
+                                                                  : AddFolded<T, float>;
   const int64_t step = BatchesToFold(args);
   return Over(windows.batch, EvenTasks(Cost(args), threads), [=](int64_t begin, int64_t end) {
     for (; begin < end; begin += step) add(args, begin, Min(begin + step, end));

@@ -121,7 +121,8 @@ void CellReader<T>::Sum(int axis, const int64_t* corners, T* sums, T* spare) {
     Sum(axis - 1, addresses, spare, spare + inner_rows * pitch_);
     // An infinite weight of an earlier axis has made NaN of the zeros.
     for (int p = 0; axis && leaves_out_ && offsets_.has_gaps() && p < count_; ++p) {
-      if (std::isnan(spare[p * line_]) && addresses[p] < 0) std::fill_n(spare + p * line_, line_, 0);
+      if (std::isnan(spare[p * line_]) && addresses[p] < 0)
+        std::fill_n(spare + p * line_, line_, 0);
     }
     for (int row = 0; row < inner_rows + with_slopes_; ++row) {
       const bool turns = row == inner_rows;
@@ -141,9 +142,11 @@ void CellReader<T>::CopyLines(const int64_t* corners, T* lines) {
   for (int tap = 0; tap < size; ++tap) {
     int64_t addresses[kMostBlockPoints];
     const int64_t* from = corners;
-    if (takes_lines_) AddOffsets(from, offsets_.Of(box_.rank() - 1, tap), count, addresses), from = addresses;
+    if (takes_lines_)
+      AddOffsets(from, offsets_.Of(box_.rank() - 1, tap), count, addresses), from = addresses;
     if (offsets_.has_gaps())
-      Dispatch<&RedirectGaps>()(from, count, zeros, zeros + cell_bytes_, addresses), from = addresses;
+      Dispatch<&RedirectGaps>()(from, count, zeros, zeros + cell_bytes_, addresses),
+          from = addresses;
     WithKnown<2, 4, 8, 12, 16>(cell_bytes_, [=](auto cell) {
       char* to = copies + tap * cell;
 #pragma GCC unroll 4

@@ -28,7 +28,8 @@ class CellReader {
   void Sum(int axis, const int64_t* corners, T* sums, T* spare);
   void CopyLines(const int64_t* corners, T* lines);
   std::pair<int, int> TapsOf(int axis) const {
-    return axis == kept_ ? std::pair(kept_tap_, kept_tap_ + 1) : std::pair(0, box_.axes()[axis].size);
+    return axis == kept_ ? std::pair(kept_tap_, kept_tap_ + 1)
+                         : std::pair(0, box_.axes()[axis].size);
   }
 
   const Box& box_;

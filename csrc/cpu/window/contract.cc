@@ -74,8 +74,8 @@ void RunPass(const Pass<T>& pass) {
   });
 }
 
-// Windows of two cells along each axis, with one number in each. Their lines are too short to fill a
-// vector, so they are copied side by side, and contracted in vectors across the points.
+// Windows of two cells along each axis, with one number in each. Their lines are too short to fill
+// a vector, so they are copied side by side, and contracted in vectors across the points.
 template <class T, int kReals, int kAxes>
 void ContractLinear(const StridedWindows<T>& windows, T* __restrict out) {
   constexpr int kLines = 1 << (kAxes - 1), kLength = 2 * kReals;
@@ -100,7 +100,8 @@ void ContractLinear(const StridedWindows<T>& windows, T* __restrict out) {
       if constexpr (kAxes == 1) return lines[0][i];
       if constexpr (kAxes == 2) return between(0, lines[0][i], lines[1][i]);
       if constexpr (kAxes == 3)
-        return between(1, between(0, lines[0][i], lines[1][i]), between(0, lines[2][i], lines[3][i]));
+        return between(1, between(0, lines[0][i], lines[1][i]),
+                       between(0, lines[2][i], lines[3][i]));
     };
     for (int r = 0; r < kReals; ++r)
       out[p * kReals + r] = between(2, column(p * kLength + r), column(p * kLength + kReals + r));
@@ -121,10 +122,13 @@ void Contractor<T>::Contract(const StridedWindows<T>& windows, int axes, int64_t
   const auto run = Dispatch<&RunPass<T, 16>, &RunPass<T, 32>, &RunPass<T, 64>>();
   const int last = axes - 1, size = windows.taps[last].size;
   const bool is_adjacent = windows.strides[last] == length;
-  auto is_linear = [](Taps<T> taps) { return taps.size == 2 && taps.tap_stride == kMostBlockPoints; };
+  auto is_linear = [](Taps<T> taps) {
+    return taps.size == 2 && taps.tap_stride == kMostBlockPoints;
+  };
   if (is_adjacent && length <= 2 && axes <= 3 &&
       std::all_of(windows.taps, windows.taps + axes, is_linear) && Takes("linear_windows", true))
-    return (length == 1 ? ChooseLinearLoop<T, 1>(axes) : ChooseLinearLoop<T, 2>(axes))(windows, out);
+    return (length == 1 ? ChooseLinearLoop<T, 1>(axes) : ChooseLinearLoop<T, 2>(axes))(windows,
+                                                                                       out);
   if (axes == 1 || (axes == 2 && (!is_adjacent || size <= 2)))
     return run({windows, axes, length, 0, out, length});
   // The other axes are contracted first, into a line for each window.

@@ -57,7 +57,8 @@ class Interpolator {
         grids_(args.grid, grid_bytes_, args.windows.points),
         cell_reader_(args, box_, fills_) {
     if (kept_ >= 0) args_.windows.weights[kept_] = nullptr;
-    if (!args.windows.visits || !Takes("planned_points", PaysToFollowPlan(args.windows, args.dtype)))
+    if (!args.windows.visits ||
+        !Takes("planned_points", PaysToFollowPlan(args.windows, args.dtype)))
       args_.windows.visits = nullptr;
     // Half precision is widened as it is copied.
     reads_lines_ = !IsHalf(args.dtype) && box_.cells() * reals_ <= UINT32_MAX;
@@ -113,7 +114,8 @@ class Interpolator {
 
   // Returns false, having done nothing, if most of the windows are at an edge.
   bool TryByLine(int count, const T* values, Results out) {
-    const Corners corners(box_, block_.starts, grids_.addresses, count, reals_, __builtin_ctz(sizeof(T)));
+    const Corners corners(box_, block_.starts, grids_.addresses, count, reals_,
+                          __builtin_ctz(sizeof(T)));
     if (Takes("mostly_edges", IsMostlyEdges(args_.windows, args_.dtype, corners.at_edge, count)))
       return false;
     const int ahead = MovesAlongLines(corners.offsets, count, reals_) ? 0 : ahead_;
@@ -129,14 +131,16 @@ class Interpolator {
     int listed = 0;
     for (int i = 0, others = corners.ListOthers(list); i < others; ++i) {
       const int p = list[i];
-      corners.whereabouts[p] == kOutside && !fills_ ? Clear(p, out.From(p)) : void(list[listed++] = p);
+      corners.whereabouts[p] == kOutside && !fills_ ? Clear(p, out.From(p))
+                                                    : void(list[listed++] = p);
     }
     if (listed == 0) return true;
     std::fill_n(list + listed, kPointsAhead, 0);
     const Points some{0, list, listed};
     const DType wide = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
     const Results found{found_.Reserve<T>(listed * out.count), out.count, out.count, 1};
-    EvaluateByCell(some, values ? RowsOf<T>(some, values, wide, reals_, values_[1]) : nullptr, found);
+    EvaluateByCell(some, values ? RowsOf<T>(some, values, wide, reals_, values_[1]) : nullptr,
+                   found);
     for (int p = 0; p < listed; ++p) {
       for (int64_t i = 0; i < out.count; ++i)
         out.From(list[p]).data[i * out.stride] = found.From(p).data[i];

@@ -45,7 +45,8 @@ void WithShortCopy(int64_t bytes, Visit visit) {
   if constexpr (kPiece > 1) {
     if (bytes < kPiece) return WithShortCopy<kPiece / 2>(bytes, visit);
   }
-  if (bytes > 2 * kPiece) return visit([=](char* to, const char* from) { CopyRow(to, from, bytes); });
+  if (bytes > 2 * kPiece)
+    return visit([=](char* to, const char* from) { CopyRow(to, from, bytes); });
   visit([last = bytes - kPiece](char* to, const char* from) {
     std::memcpy(to, from, kPiece), std::memcpy(to + last, from + last, kPiece);
   });
@@ -105,7 +106,8 @@ void CopySmallPatches(const ReadWindowsArgs& args, int64_t begin, int64_t end) {
         char* to = first;
         for (int64_t p = 0; p < all; ++p) {
           const char* const corner = reinterpret_cast<const char*>(grid + corners.offsets[p]);
-          for (const int64_t* line = from; line < stop; ++line, to += bytes) copy(to, corner + *line);
+          for (const int64_t* line = from; line < stop; ++line, to += bytes)
+            copy(to, corner + *line);
         }
       });
     }
@@ -136,9 +138,11 @@ Job JobOverPoints(const Args& args, int64_t threads, Work work) {
 
 Job PatchesJob(const ReadWindowsArgs& args, int64_t threads) {
   const Windows& windows = args.windows;
-  const bool is_small = *std::max_element(windows.size, windows.size + windows.rank) <= kMaxWeights &&
-                        GridBytes(windows, args.dtype) / Max<int64_t>(windows.batch * windows.outer, 1) <= UINT32_MAX &&
-                        Takes("small_patches", PaysToCopyAcrossPoints(windows, args.dtype));
+  const bool is_small =
+      *std::max_element(windows.size, windows.size + windows.rank) <= kMaxWeights &&
+      GridBytes(windows, args.dtype) / Max<int64_t>(windows.batch * windows.outer, 1) <=
+          UINT32_MAX &&
+      Takes("small_patches", PaysToCopyAcrossPoints(windows, args.dtype));
   return JobOverPoints(args, threads, [=](int64_t begin, int64_t end) {
     (is_small ? CopySmallPatches : CopyPatches)(args, begin, end);
   });

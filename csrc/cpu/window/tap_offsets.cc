@@ -26,7 +26,8 @@ bool FindTaps(const BoxAxis& given, int64_t stride, const int32_t* __restrict st
   for (int tap = 0; tap < along.size; ++tap, offsets += pitch) {
     int32_t cells[kMostBlockPoints];  // A gap is negative.
     for (int p = 0; p < count; ++p) {
-      cells[p] = along.WholeCell(places[p]) < 0 ? TapOffsets::kDropped / -TapOffsets::kInOtherShard : Max(along.Cell(places[p]), -1);
+      cells[p] = along.WholeCell(places[p]) < 0 ? TapOffsets::kDropped / -TapOffsets::kInOtherShard
+                                                : Max(along.Cell(places[p]), -1);
       least = Min(least, cells[p]), places[p] = along.Next(places[p]);
     }
     for (int p = 0; p < count; ++p)

@@ -35,7 +35,7 @@ def _segments(op: str, start: float) -> Callable[..., np.ndarray]:
 
 
 # Of a square matrix, and a matrix of indices into it.
-_FUNCTIONS: dict[str, tuple[ArrayFunction, Callable[..., np.ndarray | int]]] = {
+_FUNCTIONS: dict[str, tuple[ArrayFunction, Callable[..., Any]]] = {
     "take": (lambda x, i: jaxext.take(x, -i, mode="wrap"), lambda x, i: x.take(-i, mode="wrap")),
     "take_along_axis": (
         lambda x, i: jaxext.take_along_axis(x, i, 0),
