@@ -202,7 +202,7 @@ def _matrices_like(c):
 
 
 def _swap_like(w):
-    return np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(w.real.dtype.name))
+    return np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(np.zeros(0, w.dtype).real.dtype.name))
 
 
 def _sum_of_terms(c):
@@ -463,10 +463,10 @@ OPERATIONS = {
         "SparseMatrix",
         lambda n, m: (Values((m,)), *2 * [Indices((m,), HEIGHT)], Values((HEIGHT,))),
         lambda w, rows, cols, d: (
-            (a := _matrix(w, rows, cols, HEIGHT)).multiply(d).sum(1) + a.trace()
+            (a := _matrix(w, rows, cols, HEIGHT)) @ d + a.multiply(d).sum(1) + a.trace()
         ),
         lambda w, rows, cols, d: (
-            jax.ops.segment_sum(w * d[cols], rows, HEIGHT) + jnp.where(rows == cols, w, 0).sum()
+            jax.ops.segment_sum(2 * w * d[cols], rows, HEIGHT) + jnp.where(rows == cols, w, 0).sum()
         ),
     ),
     "terms @ x": Operation(

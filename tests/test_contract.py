@@ -86,8 +86,12 @@ def test_derivatives_to_second_order(name, form):
         assert_close(jax.jit(with_second_derivative(function))(*sample(row)), expected, 1e-9)
 
 
-@every_operation
-@pytest.mark.parametrize("odd", [0.0, np.inf, -np.inf, 1e30, 1e-30])
+# JAX's own warp overflows its indices at 1e30, and a prefilter carries a huge value everywhere.
+NO_ORACLE = {("warp", 1e30), ("spline", 1e30), ("spline", np.inf), ("spline", -np.inf)}
+ODD_CASES = itertools.product(OPERATIONS, [0.0, np.inf, -np.inf, 1e30, 1e-30])
+
+
+@pytest.mark.parametrize(("name", "odd"), [case for case in ODD_CASES if case not in NO_ORACLE])
 def test_derivatives_at_odd_values(name, odd):
     """Plain JAX has room to spare in float64. What it finds there, we must find in float32."""
     row = OPERATIONS[name]
