@@ -32,7 +32,8 @@ ARCHITECTURES = [
 CXX_FLAGS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
 # A switch that misses an operation would give wrong kernels.
 WARNING_FLAGS = ["-Wall", "-Wextra", "-Wno-psabi", "-Werror=switch"]
-NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", "--ftz=false", "-Xfatbin=-compress-all"]
+# -O1 is for the host code, which only launches. The kernels are fully optimised.
+NVCC_FLAGS = ["-std=c++17", "-O1", "--fmad=false", "--ftz=false", "-Xfatbin=-compress-all"]
 NVCC_HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"]
 
 
