@@ -14,7 +14,7 @@ SMALLER = {"lanczos": ["16"], "netket_heisenberg": ["energy.png", "20"]}
 
 # Blocks that CI runs by itself, and that would recurse here.
 RUN_BY_CI = {"tools/test\n"}
-(REFERENCE,) = [block for block in blocks(ROOT / "docs/api.md", "sh") if "sphinx" in block]
+LANGUAGES = {"python", "sh", "text", "mermaid", "pycon"}  # The last are docstrings' own examples.
 
 
 def anchors(page):
@@ -39,7 +39,7 @@ def test_python_blocks(page, newest):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_shell_blocks_and_links(page, newest, snapshot):
-    assert set(re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE)) <= {"python", "sh", "text"}
+    assert set(re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE)) <= LANGUAGES
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
@@ -48,8 +48,7 @@ def test_shell_blocks_and_links(page, newest, snapshot):
         "LIBRARY_PATH": f"{CUDA}/lib",
         "PYTHONSAFEPATH": "1",
     }
-    with_own_tests = {README_INSTALL, REFERENCE}
-    for block in set(blocks(page, "sh")) - RUN_BY_CI - with_own_tests:
+    for block in set(blocks(page, "sh")) - RUN_BY_CI - {README_INSTALL}:  # That has its own test.
         run("bash", "-euc", block, cwd=snapshot, **settings)
 
 
@@ -58,13 +57,12 @@ def test_every_block_that_is_left_to_ci_is_in_it():
     assert all(block.strip() in words for block in RUN_BY_CI)
 
 
-def test_the_reference_builds_with_no_warning_and_has_every_name(newest, snapshot):
-    run(
-        "bash", "-euc", REFERENCE, cwd=snapshot, PATH=f"{newest.python.parent}:{os.environ['PATH']}"
-    )
-    page = (snapshot / "build/reference/index.html").read_text()
+def test_the_reference_is_current_and_has_every_name(newest, snapshot):
+    run("tools/reference", cwd=snapshot, PATH=f"{newest.python.parent}:{os.environ['PATH']}")
+    page = (snapshot / "docs/reference.md").read_text()
+    assert page == (ROOT / "docs/reference.md").read_text(), "Run tools/reference."
     names = newest.run("-c", "import jaxext; print(*jaxext.__all__)", JAX_PLATFORMS="cpu").split()
-    assert set(re.findall(r'id="jaxext\.(\w+)"', page)) == set(names)
+    assert set(re.findall(r"^### .*?jaxext\.(\w+)", page, re.MULTILINE)) == set(names)
 
 
 def test_the_changelog_begins_with_this_version(newest):
