@@ -100,7 +100,8 @@ def rotation(side: int = scaled(512)) -> dict[str, Call]:
         return (abs(jnp.fft.fft2(field) / side**2) ** 4).sum()
 
     slopes = {name: jax.grad(partial(sharpness, read), (0, 1)) for name, read in READERS.items()}
-    return {name: compiled(f, floats(side, side), np.float32(0.3)) for name, f in slopes.items()}
+    given = floats(side, side), np.float32(0.3)
+    return {name: compiled(slope, *given) for name, slope in slopes.items()}
 
 
 def ground_state() -> dict[str, Call]:
