@@ -28,22 +28,13 @@ def print_tables(results: list[Any]) -> None:
     groups = defaultdict(list)
     for result in results:
         groups[result["table"], result["name"], result["operation"]].append(result)
-    print(
-        "| table | workload | operation | dtypes | JAX | the fastest other |\n" + "|---" * 6 + "|"
-    )
+    print("| table | workload | operation | dtypes | JAX | the fastest other |")
+    print("|---" * 6 + "|")
     for key, cases in groups.items():
-        others = [
-            min(
-                (
-                    (ratio(x, peer), peer)
-                    for peer in x["seconds"].keys() - {"jaxext", "jax", "copy"}
-                ),
-                default=(0, ""),
-            )
-            for x in cases
-        ]
+        others = [(x, x["seconds"].keys() - {"jaxext", "jax", "copy"}) for x in cases]
+        best = [min((ratio(x, peer), peer) for peer in peers) for x, peers in others if peers]
         cells = [x["dtype"] for x in cases], [f"{ratio(x, 'jax'):.1f}" for x in cases]
-        shown = [f"{peer} {found:.1f}" for found, peer in others if peer]
+        shown = [f"{peer} {found:.1f}" for found, peer in best]
         print("|", " | ".join([*key, *map(" / ".join, (*cells, shown))]), "|")
     print("\nGeometric means:", geometric_means(results))
 

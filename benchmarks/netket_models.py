@@ -1,9 +1,8 @@
 """Times NetKet's symmetric models on a 6x6 lattice, with jaxext.enable() off and on."""
 
-import contextlib
 import functools
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -18,6 +17,7 @@ lattice = nk.graph.Square(scaled(6, 4))
 spins = nk.hilbert.Spin(1 / 2, N=lattice.n_nodes, total_sz=0)
 hamiltonian = nk.operator.Heisenberg(spins, lattice).to_jax_operator()
 sampler = nk.sampler.MetropolisExchange(spins, graph=lattice)
+STEP_ERROR = 1e-2  # Conjugate gradients stop early, which magnifies the last bits of their input.
 MODELS = {
     "RBMSymm": nk.models.RBMSymm(lattice.space_group(), alpha=16, param_dtype=complex),
     "GCNN": nk.models.GCNN(lattice, layers=2, features=4, param_dtype=complex),
@@ -36,45 +36,40 @@ def stages(model: Any) -> dict[str, Callable[[Any, jax.Array], Any]]:
 
 
 @functools.cache
-def driver(name: str, on: bool) -> Any:
-    if on:
-        jaxext.enable()
+def driver(name: str) -> Any:
     state = nk.vqs.MCState(sampler, MODELS[name], n_samples=SAMPLES, seed=0, sampler_seed=0)
     sr = nk.optimizer.SR(nk.optimizer.qgt.QGTJacobianDense, diag_shift=0.01, holomorphic=True)
     return nk.VMC(hamiltonian, nk.optimizer.Sgd(1e-3), variational_state=state, preconditioner=sr)
 
 
-def optimisation_step(name: str, on: bool) -> Any:
+def optimisation_step(name: str) -> Any:
     """Gives the energy that it measured, and the parameters after it."""
-    driver(name, on).run(1, show_progress=False)
-    return jax.device_get((driver(name, on).energy.mean, driver(name, on).state.parameters))
+    driver(name).run(1, show_progress=False)
+    return jax.device_get((driver(name).energy.mean, driver(name).state.parameters))
 
 
 @functools.cache
-def exact_state(on: bool) -> Any:
-    if on:
-        jaxext.enable()
+def exact_state() -> Any:
     ring = nk.graph.Chain(scaled(18))
     hilbert = nk.hilbert.Spin(1 / 2, N=ring.n_nodes, total_sz=0)
     model = nk.models.RBMSymm(ring.translation_group(), alpha=1, param_dtype=complex)
-    return nk.vqs.FullSumState(hilbert, model, seed=0), nk.operator.Heisenberg(
-        hilbert, ring
-    ).to_jax_operator()
+    operator = nk.operator.Heisenberg(hilbert, ring).to_jax_operator()
+    return nk.vqs.FullSumState(hilbert, model, seed=0), operator
 
 
-def exact_gradient(on: bool) -> Any:
-    state, operator = exact_state(on)
+def exact_gradient() -> Any:
+    state, operator = exact_state()
     state.reset()
     energy, gradient = state.expect_and_grad(operator)
     return jax.device_get((energy.mean, gradient))
 
 
-@contextlib.contextmanager
-def off_and_on(work: Callable[[bool], Any]) -> Iterator[dict[str, Call]]:
+def report_off_and_on(name: str, work: Call, seconds: float, error: float = STEP_ERROR) -> Any:
     """NetKet compiles again when jaxext is switched, so each setting has a process of its own."""
     new_process = multiprocessing.get_context("spawn").Pool
-    with new_process(1) as off, new_process(1) as on:
-        yield {"off": lambda: off.apply(work, [False]), "jaxext": lambda: on.apply(work, [True])}
+    with new_process(1) as off, new_process(1, jaxext.enable) as on:
+        calls = {"JAX": lambda: off.apply(work), "jaxext": lambda: on.apply(work)}
+        return report(name, calls, seconds=seconds, error=error)
 
 
 def time_model(name: str, model: Any) -> None:
@@ -85,13 +80,11 @@ def time_model(name: str, model: Any) -> None:
         with jaxext.enabled():
             calls["jaxext"] = compiled(function, parameters, samples)
         report(f"{name}: {stage}", calls, seconds=1)
-    with off_and_on(functools.partial(optimisation_step, name)) as calls:
-        report(f"{name}: optimisation step", calls, seconds=4)
+    report_off_and_on(f"{name}: optimisation step", functools.partial(optimisation_step, name), 4)
 
 
 if __name__ == "__main__":
     print(HEADER)
     for name, model in MODELS.items():
         time_model(name, model)
-    with off_and_on(exact_gradient) as calls:
-        report("RBMSymm: `FullSumState`'s energy and gradient, 18 sites", calls, seconds=2)
+    report_off_and_on("`FullSumState`'s energy and gradient, 18 sites", exact_gradient, 2, 1e-9)

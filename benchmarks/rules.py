@@ -61,9 +61,6 @@ weights, (rows, cols) = floats(edges), indices(1000, 2, edges)
 compare("fused sum", without(products.lower), partial(by_hand, n=1000), weights, rows, cols, x)
 matrix = sparse.BCOO((jnp.asarray(weights), jnp.stack([rows, cols], 1)), shape=(1000, 1000))
 compressed = sparse.BCSR.from_bcoo(matrix.sum_duplicates())
-for name, *factors in [
-    ("BCOO", matrix, x),
-    ("BCOO, vector", matrix, x[:, 0]),
-    ("BCSR", compressed, x[:, 0]),
-]:
-    compare(f"sparse array, {name}", without(sparse_arrays.lower), lambda a, x: a @ x, *factors)
+for a, b in [(matrix, x), (matrix, x[:, 0]), (compressed, x[:, 0])]:
+    name = f"sparse array, {type(a).__name__} times {b.shape}"
+    compare(name, without(sparse_arrays.lower), lambda a, b: a @ b, a, b)

@@ -68,10 +68,8 @@ def draw(seed: int, names: Sequence[str], settings: Sequence[str]) -> Draw:
         if {"eager": not row.prepares, "grad of scan": can_loop}.get(setting, True):
             break
     dtypes = ["float32", "float32", "float64", *["complex64", "complex128"] * row.takes_complex]
-    dtype, mode = (
-        str(random.choice(dtypes)),
-        [None, *row.modes][random.integers(len(row.modes) + 1)],
-    )
+    dtype = str(random.choice(dtypes))
+    mode = [None, *row.modes][random.integers(len(row.modes) + 1)]
     least, most = [(1, 7), (1, 21), (10, 21)][random.integers(3)]
     for attempt in itertools.count():
         least *= attempt < 100  # Some operations grow with the product of two sizes.
@@ -108,11 +106,8 @@ def arrays_of(case: Draw) -> list[jax.Array]:
             x = random.random(shape) * reach * np.array(argument.cells)[:, None]
         else:
             x = 0.75 + random.random(shape, np.float32) / 2
-            x = (
-                x + 0.01j * x[..., ::-1]
-                if x.ndim and "c" in case.dtype and not argument.is_real
-                else x
-            )
+            if x.ndim and "c" in case.dtype and not argument.is_real:
+                x = x + 0.01j * x[..., ::-1]
         made.append(jnp.asarray(np.asarray(x, operations.dtype_of(argument, case.dtype))))
     return made
 
@@ -201,10 +196,8 @@ def print_outcomes(outcomes: list[Outcome], worst: int) -> None:
             print(f"{ratio:5.2f} {1e6 * seconds:7.0f}", *case, sep="  ")
         rows.append((kind, [each.ratio for each in own]))
     print("\n| kind | draws | geometric mean | at 0.8 or more | worst |\n|---|---|---|---|---|")
-    for kind, ratios in [
-        *rows,
-        ("the first call, which compiles", [x.compiling for x in outcomes]),
-    ]:
+    rows.append(("the first call, which compiles", [each.compiling for each in outcomes]))
+    for kind, ratios in rows:
         mean, share = statistics.geometric_mean(ratios), np.mean(np.array(ratios) >= 0.8)
         print(f"| {kind} | {len(ratios)} | {mean:.2f} | {share:.0%} | {min(ratios):.2f} |")
 

@@ -70,9 +70,8 @@ def main() -> None:
         for name in chosen(JOBS, options.names)
     }
     for name in chosen(["NetKet step"], options.names):
-        with netket_models.off_and_on(partial(netket_models.optimisation_step, "RBMSymm")) as calls:
-            calls["JAX"] = calls.pop("off")
-            results[name] = report(name, calls, seconds=15)
+        step = partial(netket_models.optimisation_step, "RBMSymm")
+        results[name] = netket_models.report_off_and_on(name, step, 15)
     if options.chart:
         draw(results, options.chart)
 

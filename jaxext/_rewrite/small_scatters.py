@@ -22,7 +22,7 @@ def has_no_index(site: Site) -> bool:
 
 def match(site: Site) -> str:
     starts = site.equation.form.starts_per_batch
-    if site.gathers != "auto" or jax.export.is_symbolic_dim(starts):
+    if site.equation.is_gather or site.gathers != "auto" or jax.export.is_symbolic_dim(starts):
         return ""
     if starts <= 1:
         return "it updates a single slice of each batch, which XLA does in place with the same bits"
