@@ -1,6 +1,6 @@
 """Takes every figure in the docs: runs each benchmark, and keeps its tables and charts in a folder.
 
-It needs `pip install -r benchmarks/requirements.txt`, and takes about 20 minutes on two cores.
+It needs `pip install -r benchmarks/requirements.txt`, and takes about 35 minutes on two cores.
 """
 
 import argparse

@@ -202,7 +202,9 @@ def _matrices_like(c):
 
 
 def _swap_like(w):
-    return np.array([[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(np.zeros(0, w.dtype).real.dtype.name))
+    return np.array(
+        [[0, 2], [1, 0]], jax.dtypes.canonicalize_dtype(np.zeros(0, w.dtype).real.dtype.name)
+    )
 
 
 def _sum_of_terms(c):
