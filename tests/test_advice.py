@@ -46,7 +46,7 @@ CASES = [
     (lambda: 2**A, r"Use \.todense", lambda: 2 ** A.todense(), 2**DENSE),
     (lambda: A < 1, r"Use \.todense", lambda: A.todense() < 1, DENSE < 1),
     (lambda: A + 1, r"use \.todense", lambda: A.todense() + 1, DENSE + 1),
-    (lambda: A * V, r"use \.todense", lambda: A.todense() * V, DENSE * V),
+    (lambda: A * V, r"use \.multiply", lambda: A.multiply(V).todense(), DENSE * V),
     (
         lambda: A - CSC,
         "jaxext.sparse_matrix",
