@@ -255,8 +255,9 @@ def test_partial_slices_have_the_bits_and_gradients_of_index_arrays(mode):
             )
 
         def both(x, u):
-            out, pullback = jax.vjp(function, x, u)
-            return *out, *pullback(out)
+            """One at a time, as windows take a total of gradients for their first term."""
+            found = [jax.vjp(lambda x, u, k=k: function(x, u)[k], x, u) for k in range(3)]
+            return [each for out, pullback in found for each in (out, *pullback(out))]
 
         return jax.jit(both)
 
