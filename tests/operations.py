@@ -272,7 +272,8 @@ def _winners(name):
                 positions(x, ids),
                 jaxext.prefix(x, x.shape[0]) if isinstance(x, np.ndarray) else x,
             )
-            return x[:4, None] * (1 + places[None].astype(x.dtype))
+            first = lax.slice_in_dim(x, 0, jax.core.min_dim(4, x.shape[0]))
+            return first[:, None] * (1 + places[None].astype(x.dtype))
 
         return function
 
