@@ -63,10 +63,11 @@ struct Arithmetic : Simd<T, kCount> {
 
   static Vector Swapped(Vector x) { return Shuffle<~0, 1>(x, Lanes{}); }
 
-  // a - b in the real parts, and a + b in the others. Up to 32 bytes, that is one instruction.
+  // a - b in the real parts, and a + b in the others. That can be one instruction, but
+  // GCC finds it only for up to four lanes, and would put more together one by one.
   template <size_t... kLane>
   static Vector SubtractAndAdd(Vector a, Vector b, std::index_sequence<kLane...>) {
-    if constexpr (sizeof(Vector) == 16 || sizeof(Vector) == 32) {
+    if constexpr (kCount <= 4 && sizeof(Vector) >= 16) {
       const Vector difference = a - b, sum = a + b;
       return Vector{(kLane % 2 ? sum : difference)[kLane]...};
     } else {
