@@ -8,10 +8,13 @@
 
 namespace jaxext::cpu {
 
+inline constexpr char kZeroStrip[4 * kCacheLine] = {};
+
 // A bin with more than a run of terms gets only its operand.
 template <class Combiner, int kVector>
 void AddByBin(const SortedRows& rows) {
-  constexpr int kAcc = sizeof(typename Combiner::Acc), kStrip = Min(8 * kVector, 4 * kCacheLine);
+  constexpr int kAcc = sizeof(typename Combiner::Acc),
+                kStrip = Min<int>(8 * kVector, sizeof(kZeroStrip));
   const char *const operand = rows.operand.data, *const updates = rows.updates.data;
   char* const result = rows.result.data;
   const int64_t stride = rows.result.stride, bytes = rows.result.bytes;
@@ -24,19 +27,23 @@ void AddByBin(const SortedRows& rows) {
     ForPieces<kStrip / kAcc>(bytes / kAcc, [&](int64_t column, auto size) {
       constexpr int kBytes = decltype(size)::value * kAcc, kEach = Min(kBytes, kVector);
       const int64_t at = bin * stride + column * kAcc;
-      Accumulators<Combiner, kEach / kAcc> sums[kBytes / kEach] = {};
-      if (operand) {
-        PrefetchStream(operand + at, kBytes);
-        for (int k = 0; k < kBytes / kEach; ++k) sums[k].Load(operand + at + k * kEach);
-      }
+      // They must stay in registers. Zeroing them in memory would hold up the streamed stores.
+      Accumulators<Combiner, kEach / kAcc> sums[kBytes / kEach];
+      if (operand) PrefetchStream(operand + at, kBytes);
+      const char* const start = operand ? operand + at : kZeroStrip;
+#pragma GCC unroll 8
+      for (int k = 0; k < kBytes / kEach; ++k) sums[k].Load(start + k * kEach);
       for (const uint32_t* position = first; position < end; ++position) {
         PrefetchRow(updates + position[ahead] * stride + column * kAcc, kBytes);
         const char* term = updates + *position * stride + column * kAcc;
+#pragma GCC unroll 8
         for (int k = 0; k < kBytes / kEach; ++k) sums[k].Add(term + k * kEach);
       }
+#pragma GCC unroll 8
       for (int k = 0; k < kBytes / kEach; ++k) {
         char* const to = result + at + k * kEach;
-        streams ? StreamOut<kEach>(to, &sums[k]) : sums[k].Store(to);
+        const auto sum = sums[k];
+        streams ? StreamOut<kEach>(to, &sum) : sum.Store(to);
       }
     });
   }
