@@ -9,6 +9,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_UNITY_BUILD ON) # Most files take less time than their headers.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
 find_package(Threads REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
                                              ${SKBUILD_SABI_COMPONENT})

@@ -27,10 +27,11 @@ std::optional<Status> DoAtOnce(const Args& args) try {
   return kNoMemory;
 }
 
-// Starts make_job(threads), on as many of the pool's threads as its cost is worth.
-template <class MakeJob>
-void StartCall(int64_t cost, const Pool& pool, MakeJob make_job,
-               const std::function<void(Status)>& done) try {
+using MakeJob = std::function<Job(int64_t threads)>;
+
+// Starts the job on as many of the pool's threads as its cost is worth.
+inline void StartCall(int64_t cost, const Pool& pool, const MakeJob& make_job,
+                      const std::function<void(Status)>& done) try {
   const int64_t threads = UsefulThreads(cost, pool.schedule ? Max<int64_t>(pool.threads, 1) : 1);
   Start(make_job(threads), {threads, std::ref(pool.schedule)}, done);
 } catch (const std::bad_alloc&) {

@@ -6,15 +6,17 @@
 namespace jaxext::cpu {
 namespace {
 
+Status Await(int64_t cost, const Pool& pool, const MakeJob& make_job) {
+  auto outcome = std::make_shared<std::promise<Status>>();
+  std::future<Status> status = outcome->get_future();
+  StartCall(cost, pool, make_job, [outcome](Status ended) { outcome->set_value(ended); });
+  return status.get();
+}
+
 template <class Args>
 Status Call(const Args& args, const Pool& pool) try {
   if (const auto status = DoAtOnce(args)) return *status;
-  auto outcome = std::make_shared<std::promise<Status>>();
-  std::future<Status> status = outcome->get_future();
-  StartCall(
-      Cost(args), pool, [&](int64_t threads) { return JobOf(args, threads); },
-      [outcome](Status ended) { outcome->set_value(ended); });
-  return status.get();
+  return Await(Cost(args), pool, [&](int64_t threads) { return JobOf(args, threads); });
 } catch (const std::bad_alloc&) {
   return kNoMemory;
 }

@@ -34,8 +34,8 @@ namespace jaxext {
 namespace {
 
 // The future is ready once the last task ends, so this thread never waits for the pool.
-template <class MakeJob>
-Outcome StartJob(ffi::ThreadPool& threads, Attributes attributes, int64_t cost, MakeJob make_job) {
+Outcome StartJob(ffi::ThreadPool& threads, Attributes attributes, int64_t cost,
+                 const cpu::MakeJob& make_job) {
   ffi::Promise promise;
   ffi::Future future(promise);
   const int64_t devices = Max(AttributeReader{attributes}.GetOrZero<int32_t>("devices"), 1);

@@ -1,3 +1,2 @@
 # Bazel builds the kernels as users do, and fuzzes them. The builds in these tests need not be fast.
 set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG" CACHE STRING "")
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)

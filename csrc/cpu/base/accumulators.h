@@ -133,9 +133,10 @@ void ForVectors(int64_t row_bytes, Piece piece) {
   constexpr int kAcc = sizeof(typename Combiner::Acc);
   constexpr bool kHasVectors = !std::is_class_v<typename Combiner::Acc> || Combiner::kOrdered;
   constexpr int kLargest = kHasVectors ? kVector / kAcc : 1;
-  ForPieces<kLargest>((kBytes ? kBytes : row_bytes) / kAcc, [&](int64_t i, auto count) {
-    piece(i * kAcc, Accumulators<Combiner, decltype(count)::value>{});
-  });
+  ForPieces<kLargest, true, kBytes / kAcc>(
+      (kBytes ? kBytes : row_bytes) / kAcc, [&](int64_t i, auto count) {
+        piece(i * kAcc, Accumulators<Combiner, decltype(count)::value>{});
+      });
 }
 
 }  // namespace jaxext::cpu

@@ -83,4 +83,10 @@ int ReadBins(const Indices& indices, int64_t stride, int64_t n, Positions positi
 template int ReadBins(const Indices&, int64_t, int64_t, Positions, Range, uint32_t*);
 template int ReadBins(const Indices&, int64_t, int64_t, Positions, Range, uint64_t*);
 
+int64_t BinAt(const Indices& indices, const void* index, int64_t n) {
+  const int64_t bin = WithIndexType(
+      indices, [&](auto typed) { return BinOf(*static_cast<decltype(typed)>(index), n, indices); });
+  return bin < n ? bin : -1;
+}
+
 }  // namespace jaxext::cpu

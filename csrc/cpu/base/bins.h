@@ -2,6 +2,7 @@
 #pragma once
 
 #include "csrc/core/bin.h"
+#include "csrc/core/combine.h"
 
 namespace jaxext::cpu {
 
@@ -33,19 +34,22 @@ inline bool ReadBins(const Indices& indices, int64_t stride, int64_t n, Position
   return ReadBins(indices, stride, n, positions, {0, n}, bins) == positions.count;
 }
 
+// The bin of one of `indices`, or -1 if it is dropped.
+int64_t BinAt(const Indices& indices, const void* index, int64_t n);
+
 // Calls visit(row of outer, position, bin) in row-major order. A dropped index has bin -1.
 template <class Visit>
 void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int64_t end_row,
                   Visit visit) {
-  WithIndexType(rule, [=, &rule](const auto* indices) {
+  // An unsigned index that seems negative is left to BinAt, as are all that are not their own bins.
+  auto read_as_signed = [=, &rule](const auto* indices) {
     int64_t outer = first_row ? first_row % shape.outer : 0;
     if (first_row) indices += first_row / shape.outer * shape.m;
     for (int64_t row = first_row; row < end_row; ++row) {
       for (int64_t j = 0; j < shape.m; ++j) {
         int64_t bin = indices[j];
         if (__builtin_expect(static_cast<uint64_t>(bin) >= static_cast<uint64_t>(shape.n), 0)) {
-          bin = BinOf(indices[j], shape.n, rule);
-          if (bin == shape.n) bin = -1;
+          bin = BinAt(rule, indices + j, shape.n);
         } else if (bin < 0) {
           __builtin_unreachable();  // This spares `visit` its test.
         }
@@ -53,7 +57,9 @@ void ForEachIndex(const Shape shape, const Indices& rule, int64_t first_row, int
       }
       if (++outer == shape.outer) outer = 0, indices += shape.m;
     }
-  });
+  };
+  ElementBytes(rule.dtype) == 4 ? read_as_signed(static_cast<const int32_t*>(rule.data))
+                                : read_as_signed(static_cast<const int64_t*>(rule.data));
 }
 
 // Brings numbers that fit in 32 bits into [0, period), in vectors, which have no integer division.

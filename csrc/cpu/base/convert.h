@@ -29,7 +29,7 @@ void Convert(Combiner combiner, char* to, const char* from, int64_t count) {
     }
   };
   // The vectoriser tests for overlap, unless it can see that the two are one array.
-  to == from ? convert(to) : convert(from);
+  sizeof(To) == sizeof(From) && to == from ? convert(to) : convert(from);
 }
 
 }  // namespace jaxext::cpu

@@ -1,6 +1,10 @@
 // Run-time dispatch: a hot loop is written once and compiled for each instruction set.
 #pragma once
 
+#include <type_traits>
+
+#include "csrc/core/portable.h"
+
 namespace jaxext::cpu {
 
 enum class Isa { kBaseline, kAvx2, kAvx512 };
@@ -16,7 +20,7 @@ const char* IsaName(Isa isa);
 
 // Inlining everything under a sanitizer takes minutes to compile. Inlining part of a loop would be
 // wrong, as the part left out takes its vectors in other registers. So there, a loop has only its
-// widest version, compiled for the baseline.
+// wider vectors, compiled for the baseline.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define JAXEXT_FLATTEN
 #else
@@ -36,20 +40,34 @@ struct Versions<kLoop> {
 #endif
 };
 
-// Returns the version of `kLoop` for this processor. A loop that spells out its vectors comes in
-// three widths: 16, 32 and 64 bytes.
-template <auto kLoop, auto kAvx2Loop = kLoop, auto kAvx512Loop = kLoop>
-decltype(kLoop) Dispatch() {
+template <int kBytes, int kWidest>
+using VectorBytes = std::integral_constant<int, Min(kBytes, kWidest)>;
+
+// Returns the version for this processor of a loop that spells out its vectors. loop_of(bytes) is
+// the loop for vectors of so many bytes, a constant: 16, 32 or 64, but at most kWidest. Each
+// version takes time to compile, so AVX2's serves if kWidest, or this call's `row_bytes`, is
+// under 64.
+template <int kWidest = 64, class LoopOf>
+auto DispatchVectors(LoopOf loop_of, [[maybe_unused]] int64_t row_bytes = kWidest) {
 #ifndef JAXEXT_DISPATCHES
-  return kAvx512Loop;
+  return row_bytes < 64 ? loop_of(VectorBytes<32, kWidest>{}) : loop_of(VectorBytes<64, kWidest>{});
 #else
 #ifdef __x86_64__
   const Isa isa = ActiveIsa();
-  if (isa == Isa::kAvx512) return Versions<kAvx512Loop>::Avx512;
-  if (isa == Isa::kAvx2) return Versions<kAvx2Loop>::Avx2;
+  if constexpr (kWidest >= 64) {
+    if (isa == Isa::kAvx512 && row_bytes >= 64)
+      return &Versions<loop_of(VectorBytes<64, kWidest>{})>::Avx512;
+  }
+  if (isa != Isa::kBaseline) return &Versions<loop_of(VectorBytes<32, kWidest>{})>::Avx2;
 #endif
-  return Versions<kLoop>::Baseline;
+  return &Versions<loop_of(VectorBytes<16, kWidest>{})>::Baseline;
 #endif
+}
+
+// The same for a loop that is left to the vectoriser.
+template <auto kLoop, int kWidest = 64>
+decltype(kLoop) Dispatch() {
+  return DispatchVectors<kWidest>([](auto) { return kLoop; });
 }
 
 }  // namespace jaxext::cpu

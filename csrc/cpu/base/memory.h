@@ -133,16 +133,19 @@ inline void EndStreaming() {
 }
 
 // Covers [0, size) with pieces whose sizes are compile-time powers of two, up to kLargest:
-// piece(offset, std::integral_constant). Rows of any width then become straight vector code.
-template <int kLargest, bool kRepeats = true, class Piece>
+// piece(offset, std::integral_constant). Rows of any width then become straight vector code. If the
+// size is known, kSize spares compiling the pieces that it does not have.
+template <int kLargest, bool kRepeats = true, int kSize = 0, class Piece>
 inline void ForPieces(int64_t size, Piece piece, int64_t offset = 0) {
-  while (offset + kLargest <= size) {
-    piece(offset, std::integral_constant<int, kLargest>{});
-    offset += kLargest;
-    if (!kRepeats) break;
+  if constexpr (!kSize || kSize >= kLargest) {
+    while (offset + kLargest <= size) {
+      piece(offset, std::integral_constant<int, kLargest>{});
+      offset += kLargest;
+      if (!kRepeats) break;
+    }
   }
-  if constexpr (kLargest > 1) {
-    if (offset < size) ForPieces<kLargest / 2, false>(size, piece, offset);
+  if constexpr (kSize ? kSize % kLargest > 0 : kLargest > 1) {
+    if (offset < size) ForPieces<kLargest / 2, false, kSize % kLargest>(size, piece, offset);
   }
 }
 

@@ -7,6 +7,10 @@
 namespace jaxext::cpu {
 namespace {
 
+// Sums and extremes of reals are the usual work. The rest are compiled for fewer instruction sets.
+template <class Combiner>
+constexpr bool kIsUsual = kIsRealSum<Combiner> || !kHasScalarForm<Combiner>;
+
 // The baseline has all that a narrow row needs.
 template <class Combiner, int kBytes>
 void SetAddLoops(RowLoops& loops) {
@@ -14,14 +18,14 @@ void SetAddLoops(RowLoops& loops) {
     loops.add = &Versions<&AddScattered<Combiner, kBytes, 16>>::Baseline;
     loops.add_segments = &Versions<&AddSegments<Combiner, kBytes, 16>>::Baseline;
   } else {
-    loops.add = Dispatch<&AddScattered<Combiner, kBytes, 16>, &AddScattered<Combiner, kBytes, 32>,
-                         &AddScattered<Combiner, kBytes, 64>>();
+    constexpr int kWidest = kBytes ? kBytes : kIsUsual<Combiner> ? 64 : 32;
+    loops.add =
+        DispatchVectors<kWidest>([](auto bytes) { return &AddScattered<Combiner, kBytes, bytes>; });
     // Rows of any width are long enough to have no chain of dependent additions to break.
     loops.add_segments = loops.add;
     if constexpr (kBytes > 0) {
-      loops.add_segments =
-          Dispatch<&AddSegments<Combiner, kBytes, 16>, &AddSegments<Combiner, kBytes, 32>,
-                   &AddSegments<Combiner, kBytes, 64>>();
+      loops.add_segments = DispatchVectors<kWidest>(
+          [](auto bytes) { return &AddSegments<Combiner, kBytes, bytes>; });
     }
   }
   if constexpr (kIsRealSum<Combiner> && kBytes >= 32 && (kBytes & (kBytes - 1)) == 0)
@@ -63,10 +67,14 @@ struct OnAccumulators<Half<Format, OnFloats>> {
   using Type = OnFloats;
 };
 
-template <class Combiner, bool kWiden>
+template <bool kWiden, class Combiner>
 RowLoops::Convert Converter(Combiner combiner) {
   return [combiner, convert = Dispatch<&Convert<Combiner, kWiden>>()](
              char* to, const char* from, int64_t count) { convert(combiner, to, from, count); };
+}
+template <bool kWiden, class Format>
+RowLoops::Convert Converter(Half<Format, Multiplication<float>>) {
+  return Converter<kWiden>(Half<Format, Sum<float>>{});
 }
 
 template <class Combiner>
@@ -80,11 +88,12 @@ RowLoops LoopsOf(Combiner combiner, int64_t whole_row_bytes) {
   loops.clear = &Clear<Adder>;
   ChooseAddLoops<Adder>(loops, whole_row_bytes / loops.value_bytes * loops.acc_bytes);
   if constexpr (Combiner::kConverts) {
-    loops.widen = Converter<Combiner, true>(combiner);
-    loops.narrow = Converter<Combiner, false>(combiner);
+    loops.widen = Converter<true>(combiner);
+    loops.narrow = Converter<false>(combiner);
+  } else if constexpr (kIsUsual<Combiner>) {  // It waits for memory, so AVX-512 would not help.
+    loops.add_by_bin = DispatchVectors<32>([](auto bytes) { return &AddByBin<Combiner, bytes>; });
   } else if constexpr (sizeof(Acc) >= 4) {
-    loops.add_by_bin =
-        Dispatch<&AddByBin<Combiner, 16>, &AddByBin<Combiner, 32>, &AddByBin<Combiner, 64>>();
+    loops.add_by_bin = &Versions<&AddByBin<Combiner, 16>>::Baseline;
   }
   return loops;
 }

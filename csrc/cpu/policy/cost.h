@@ -1,8 +1,6 @@
 // What each call costs, and so how many threads and tasks it is worth.
 #pragma once
 
-#include <cmath>
-
 #include "csrc/core/spline_filter.h"
 #include "csrc/core/window.h"
 #include "csrc/cpu/base/job.h"
@@ -93,7 +91,7 @@ inline bool WakesPool(int64_t cost) { return Takes("threads", cost >= kPolicy.se
 // Beyond this many, waking one more takes longer than it saves the others.
 inline int64_t UsefulThreads(int64_t cost, int64_t pool) {
   return cost < kPolicy.serial_cost ? pool
-                                    : AtLeastOne(std::sqrt(cost / kPolicy.waking_cost), pool);
+                                    : AtLeastOne(__builtin_sqrt(cost / kPolicy.waking_cost), pool);
 }
 
 // For work that can be cut anywhere.

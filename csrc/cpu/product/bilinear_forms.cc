@@ -62,7 +62,8 @@ template <class T, bool kComplex, bool kComplexValues, int kPower = 0>
 void SetFormLoops(FormLoops& loops) {
   constexpr int kCount = (1 + kComplex) << kPower;
   if constexpr (kCount * sizeof(T) <= kFormStripBytes) {
-    loops[kPower] = Dispatch<&SumFormStrip<T, kComplex, kComplexValues, kCount>>();
+    loops[kPower] =
+        Dispatch<&SumFormStrip<T, kComplex, kComplexValues, kCount>, kCount * sizeof(T)>();
     SetFormLoops<T, kComplex, kComplexValues, kPower + 1>(loops);
   }
 }

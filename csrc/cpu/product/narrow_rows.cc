@@ -46,7 +46,8 @@ bool SumNarrowBlock(const SparseMatmulArgs& args, int64_t batch, int64_t first_e
 template <class T, int kComponents, bool kComplexWeights>
 NarrowLoop NarrowLoopByStorage(const SparseMatmulArgs& args) {
   auto of = [](auto stored) {
-    return Dispatch<&SumNarrowBlock<T, kComponents, kComplexWeights, decltype(stored)>>();
+    return Dispatch<&SumNarrowBlock<T, kComponents, kComplexWeights, decltype(stored)>,
+                    kComponents * sizeof(T)>();
   };
   if (!args.codes.bytes) return args.single_weights ? of(float{}) : of(T{});
   return args.codes.bytes == 1 ? of(uint8_t{}) : args.codes.bytes == 2 ? of(uint16_t{}) : of(0u);

@@ -33,9 +33,8 @@ void ScaleAndAdd(const RowWriter::Span& given) {
 
 template <class T, bool kComplexAlpha, bool kComplexBeta>
 auto ChooseScaleAndAdd() {
-  return Dispatch<&ScaleAndAdd<T, kComplexAlpha, kComplexBeta, 16>,
-                  &ScaleAndAdd<T, kComplexAlpha, kComplexBeta, 32>,
-                  &ScaleAndAdd<T, kComplexAlpha, kComplexBeta, 64>>();
+  return DispatchVectors(
+      [](auto bytes) { return &ScaleAndAdd<T, kComplexAlpha, kComplexBeta, bytes>; });
 }
 
 }  // namespace

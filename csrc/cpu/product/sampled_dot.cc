@@ -27,12 +27,12 @@ auto Halved(typename VectorOf<T, kCount>::Type sums) {
   }
 }
 
-// If kExact, each partial sum has one term.
-template <class T, bool kComplex, int kPartials, bool kExact, int kVector>
+// If kExact, each partial sum has one term. Each vector has kEach bytes.
+template <class T, bool kComplex, int kPartials, bool kExact, int kEach>
 void SumDots(const Dots& dots) {
   constexpr int kComponents = 1 + kComplex, kElement = kComponents * sizeof(T),
                 kBytes = kPartials * kElement;
-  constexpr int kEach = Min(kBytes, kVector), kVectors = kBytes / kEach, kLanes = kEach / sizeof(T);
+  constexpr int kVectors = kBytes / kEach, kLanes = kEach / sizeof(T);
   using Math = Arithmetic<T, kComplex, kLanes>;
   const PickedRows a = dots.a, b = dots.b;
   const int64_t heads = dots.heads, bytes = kExact ? kBytes : dots.width * kElement;
@@ -86,10 +86,13 @@ void SumDots(const Dots& dots) {
 
 template <class T, bool kComplex, int kPartials = 1>
 auto ChooseLoop(int64_t width) -> void (*)(const Dots&) {
-  auto versions = [](auto exact) {
-    return Dispatch<&SumDots<T, kComplex, kPartials, exact, 16>,
-                    &SumDots<T, kComplex, kPartials, exact, 32>,
-                    &SumDots<T, kComplex, kPartials, exact, 64>>();
+  constexpr int kElement = sizeof(T) * (1 + kComplex);
+  // A vector that is wider than the pieces of a row's tail would wait for them to reach the cache.
+  const int64_t piece = kElement * (width & -width);
+  auto versions = [piece](auto exact) {
+    return DispatchVectors<kPartials * kElement>(
+        [](auto bytes) { return &SumDots<T, kComplex, kPartials, decltype(exact)::value, bytes>; },
+        piece);
   };
   if (width == kPartials) return versions(std::true_type{});
   if constexpr (kPartials >= 4) {

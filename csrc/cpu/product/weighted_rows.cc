@@ -19,11 +19,10 @@ namespace {
 
 using Strip = WeightedRows::Strip;
 
-// Keeps kCount values of each sum in registers.
-template <class T, bool kComplex, bool kWeightForEach, int kCount, int kVector>
+// Keeps kCount values of each sum in vectors of kEach bytes.
+template <class T, bool kComplex, bool kWeightForEach, int kCount, int kEach>
 void SumStrip(const Strip& strip) {
-  constexpr int kBytes = kCount * sizeof(T), kEach = Min(kBytes, kVector),
-                kVectors = kBytes / kEach;
+  constexpr int kBytes = kCount * sizeof(T), kVectors = kBytes / kEach;
   using Math = Arithmetic<T, kComplex, kEach / sizeof(T)>;
   using Vector = typename Math::Vector;
   const PickedRows x = strip.x;
@@ -66,9 +65,8 @@ template <class T, bool kComplex, bool kWeightForEach, int kPower = 0>
 void SetLoops(WeightedRows::Loops& loops) {
   constexpr int kCount = (1 + kComplex) << kPower;
   if constexpr (kCount * sizeof(T) <= (kWeightForEach ? kCacheLine : 4 * kCacheLine)) {
-    loops[kPower] = Dispatch<&SumStrip<T, kComplex, kWeightForEach, kCount, 16>,
-                             &SumStrip<T, kComplex, kWeightForEach, kCount, 32>,
-                             &SumStrip<T, kComplex, kWeightForEach, kCount, 64>>();
+    loops[kPower] = DispatchVectors<kCount * sizeof(T)>(
+        [](auto bytes) { return &SumStrip<T, kComplex, kWeightForEach, kCount, bytes>; });
     SetLoops<T, kComplex, kWeightForEach, kPower + 1>(loops);
   }
 }

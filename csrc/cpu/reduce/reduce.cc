@@ -16,7 +16,7 @@ struct ExtremeSplit {
 
 // Of each row from `begin` to `end`. A short row's length is a constant, kLength, so that several
 // rows share a vector.
-template <int kLength = 8, class Combiner, class Value = typename Combiner::Value>
+template <int kLength, class Combiner, class Value = typename Combiner::Value>
 void BestOfRows(Combiner combiner, const Value* __restrict values, int64_t m, int64_t begin,
                 int64_t end, Value* __restrict result) {
   if constexpr (kLength > 0) {
@@ -66,7 +66,9 @@ void ReducePieces(Combiner combiner, ReduceArgs args, ExtremeSplit split, int64_
   const auto* values = static_cast<const Value*>(args.values);
   auto* result = static_cast<Value*>(args.result);
   const int64_t m = args.m, inner = args.inner;
-  if (split.chunks == 1 && inner == 1) return BestOfRows(combiner, values, m, begin, end, result);
+  constexpr int kShort = std::is_class_v<Value> ? 0 : 8;  // Complex values share no vector.
+  if (split.chunks == 1 && inner == 1)
+    return BestOfRows<kShort>(combiner, values, m, begin, end, result);
   for (int64_t piece = begin; piece < end; ++piece) {
     const int64_t line = piece / split.column_tiles, chunk = line % split.chunks;
     const int64_t column = piece % split.column_tiles * (kFoldedBytes / sizeof(Value));
@@ -91,7 +93,9 @@ Job ExtremesJob(const ReduceArgs& args, int64_t threads) {
   Job job = Over(args.outer * split.chunks * columns, tasks, [=](int64_t begin, int64_t end) {
     Tally((end - begin) * args.m / split.chunks);
     WithExtreme(WinnerOf(args), args.dtype, [&](auto combiner) {
-      Dispatch<&ReducePieces<decltype(combiner)>>()(combiner, first, split, begin, end);
+      using Value = typename decltype(combiner)::Value;
+      constexpr int kWidest = std::is_integral_v<Value> && sizeof(Value) >= 4 ? 64 : 32;
+      Dispatch<&ReducePieces<decltype(combiner)>, kWidest>()(combiner, first, split, begin, end);
     });
   });
   return of_chunks ? Keeping(of_chunks, job + ExtremesJob(second, 1)) : job;

@@ -185,7 +185,7 @@ void AddPatches(const AddWindowsArgs& args, const Slab& slab) {
                                            : Dispatch<&AddAll<AddLine<double>>>()({}, slab);
   }
   auto line_of = [](auto combiner) -> AnyLine {
-    const auto loop = Dispatch<&CombineLine<decltype(combiner)>>();
+    const auto loop = Dispatch<&CombineLine<decltype(combiner)>, 32>();
     return [=](char* held, const char* terms, int64_t size) { loop(combiner, held, terms, size); };
   };
   AddAll(WithCombinerOrLast(args.op, args.dtype, line_of), slab);

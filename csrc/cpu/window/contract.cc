@@ -51,9 +51,10 @@ void ContractStrip(const Pass<T>& pass, int64_t first, const Shape shape) {
     if (!windows.offsets) return contract([=](int64_t p) { return p * pitch; }, std::false_type{});
   }
   if constexpr (kSide) {  // Only the shortest loops would notice the test.
-    if (!windows.ahead) return contract(listed, std::false_type{});
+    windows.ahead ? contract(listed, std::true_type{}) : contract(listed, std::false_type{});
+  } else {
+    contract(listed, windows.ahead > 0);
   }
-  contract(listed, windows.ahead > 0);
 }
 
 template <class T, int kVectorBytes>
@@ -119,7 +120,9 @@ auto ChooseLinearLoop(int axes) {
 
 template <class T>
 void Contractor<T>::Contract(const StridedWindows<T>& windows, int axes, int64_t length, T* out) {
-  const auto run = Dispatch<&RunPass<T, 16>, &RunPass<T, 32>, &RunPass<T, 64>>();
+  auto run = [](const Pass<T>& pass) {
+    DispatchVectors([](auto bytes) { return &RunPass<T, bytes>; }, pass.length * sizeof(T))(pass);
+  };
   const int last = axes - 1, size = windows.taps[last].size;
   const bool is_adjacent = windows.strides[last] == length;
   auto is_linear = [](Taps<T> taps) {

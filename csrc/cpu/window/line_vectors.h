@@ -56,23 +56,15 @@ struct LineShape {
 
 inline constexpr int kMostLineVectors = 6;
 
-// Calls visit(LineShape) for a line of 3 to kVectors vectors.
-template <class T, int kLanes, int kVectors = kMostLineVectors, class Visit>
-void WithLongShape(int64_t length, Visit visit) {
-  if constexpr (kVectors > 3) {
-    if (length <= (kVectors - 1) * kLanes)
-      return WithLongShape<T, kLanes, kVectors - 1>(length, visit);
-  }
-  visit(LineShape<T, kLanes, kVectors>{length});
-}
-
-// Calls visit(LineShape) for a line of at most kMostLineVectors vectors, of kLanes values each.
+// Calls visit(LineShape) for a line of at most two vectors, of kLanes values each. It fills one of
+// 64 bytes, or DispatchVectors would have chosen narrower ones.
 template <class T, int kLanes, bool kIsWidest = true, class Visit>
-void WithLineShape(int64_t length, Visit visit) {
+void WithShortShape(int64_t length, Visit visit) {
   if constexpr (kLanes > 1) {
-    if (length < kLanes) return WithLineShape<T, kLanes / 2, false>(length, visit);
+    if constexpr (kLanes * sizeof(T) < 64) {
+      if (length < kLanes) return WithShortShape<T, kLanes / 2, false>(length, visit);
+    }
     if constexpr (kIsWidest) {
-      if (length > 2 * kLanes) return WithLongShape<T, kLanes>(length, visit);
       // A wide vector would often span two cache lines for the sake of a value or two.
       constexpr int kFew = Max(kLanes / 4, 1);
       if (length > kLanes && length <= kLanes + kFew)
@@ -81,6 +73,20 @@ void WithLineShape(int64_t length, Visit visit) {
     if (length > kLanes) return visit(LineShape<T, kLanes, 2>{length});
   }
   visit(LineShape<T, kLanes, 1>{kLanes});
+}
+
+// The same for a line of at most kVectors. If kIsLong, it has at least three.
+template <class T, int kLanes, int kVectors = kMostLineVectors, bool kIsLong = false, class Visit>
+void WithLineShape(int64_t length, Visit visit) {
+  if constexpr (kVectors == 2) {
+    WithShortShape<T, kLanes>(length, visit);
+  } else {
+    if constexpr (kVectors > 3 || !kIsLong) {
+      if (length <= (kVectors - 1) * kLanes)
+        return WithLineShape<T, kLanes, kVectors - 1, kIsLong>(length, visit);
+    }
+    visit(LineShape<T, kLanes, kVectors>{length});
+  }
 }
 
 // Cuts a line of any length into even strips that do not overlap: visit(offset, length).

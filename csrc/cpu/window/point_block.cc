@@ -1,5 +1,7 @@
 #include "csrc/cpu/window/point_block.h"
 
+#include <algorithm>
+
 #include "csrc/core/spline.h"
 #include "csrc/cpu/base/bins.h"
 #include "csrc/cpu/base/convert.h"
@@ -14,29 +16,24 @@ void PrefetchWhole(const char* row, int64_t bytes) {
   KeepPrefetches();
 }
 
-// Sets each start to WindowAxis::Near of start_of(i). Returns false if that would take a division,
-// which is only for starts beyond a period from the grid.
-template <class StartOf>
-bool BringNear(const WindowAxis axis, int count, int32_t* __restrict starts, StartOf start_of) {
+// Sets each start to WindowAxis::Near of the given one.
+void BringNear(const WindowAxis axis, const int32_t* given, int count, int32_t* __restrict starts) {
   if (!axis.period) {
-    for (int i = 0; i < count; ++i) starts[i] = axis.Near(start_of(i));
-    return true;
+    for (int i = 0; i < count; ++i) starts[i] = axis.Near(given[i]);
+    return;
   }
+  // Only starts beyond a period from the grid take a division.
   const uint32_t period = axis.period;
   uint32_t largest = 0;
   for (int i = 0; i < count; ++i) {
-    const uint32_t start = start_of(i);
+    const uint32_t start = given[i];
     starts[i] = Min(start, Min(start + period, start - period));
     largest = Max<uint32_t>(largest, starts[i]);
   }
-  return largest < period && period <= 1 << 30;  // Beyond that, a far start can wrap into range.
-}
-
-template <class StartOf>
-void SetStarts(const WindowAxis axis, int count, int32_t* __restrict starts, StartOf start_of) {
-  if (BringNear(axis, count, starts, start_of)) return;
-  for (int i = 0; i < count; ++i) starts[i] = start_of(i);
-  WrapAll(starts, count, axis.period);
+  if (largest < period && period <= 1 << 30)
+    return;  // Beyond that, a far start can wrap into range.
+  std::copy_n(given, count, starts);
+  WrapAll(starts, count, period);
 }
 
 void ReadStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
@@ -49,7 +46,7 @@ void ReadStarts(const Windows& windows, const WindowAxis& along, int axis, Point
   } else {
     for (int i = 0; i < points.count; ++i) picked[i] = given[i * rank];
   }
-  SetStarts(along, points.count, starts, [&](int i) { return picked[i]; });
+  BringNear(along, picked, points.count, starts);
 }
 
 template <class T, class X, bool kHasFractions>
@@ -75,28 +72,32 @@ void LocateAll(const Windows& windows, const WindowAxis& along, int axis, Points
     }
     return;
   }
+  int32_t rounded[kMostBlockPoints];
   // One loop for each way to round, which has the rest of the order in its origin.
   auto rounding_as = [&](auto like) {
     const int32_t shift = origin + like / 2 - (along.size - 1) / 2;
-    SetStarts(along, count, starts, [=](int i) {
+    for (int i = 0; i < count; ++i) {
       const Located<T> found = LocateModest<T>(given[i], like, shift);
+      rounded[i] = found.start;
       if constexpr (kHasFractions) fractions[i] = found.fraction;
-      return found.start;
-    });
+    }
   };
   along.size == 1  ? rounding_as(std::integral_constant<int, 0>{})
   : along.size % 2 ? rounding_as(std::integral_constant<int, 2>{})
                    : rounding_as(std::integral_constant<int, 1>{});
+  Dispatch<&BringNear>()(along, rounded, count, starts);
 }
 
 // Writes only the starts, unless there are coordinates.
 template <class T, bool kHasFractions = true>
 void PlaceAll(const Windows& windows, const WindowAxis& along, int axis, Points points,
               int32_t* starts, T* fractions) {
-  if (!windows.coordinates.data) return ReadStarts(windows, along, axis, points, starts);
-  (windows.coordinates.dtype == DType::kFloat64
-       ? LocateAll<T, double, kHasFractions>(windows, along, axis, points, starts, fractions)
-       : LocateAll<T, float, kHasFractions>(windows, along, axis, points, starts, fractions));
+  if (!windows.coordinates.data)
+    return Dispatch<&ReadStarts>()(windows, along, axis, points, starts);
+  const auto locate = windows.coordinates.dtype == DType::kFloat64
+                          ? Dispatch<&LocateAll<T, double, kHasFractions>>()
+                          : Dispatch<&LocateAll<T, float, kHasFractions>>();
+  locate(windows, along, axis, points, starts, fractions);
 }
 
 // Each tap's weights are kMostBlockPoints apart. The fractions fill a whole number of vectors.
@@ -140,7 +141,7 @@ const T* RowsOf(Points points, const void* array, DType dtype, int64_t width, Sc
 void WindowStarts(const Windows& windows, const WindowAxis& along, int axis, Points points,
                   int32_t* starts) {
   Tally(points.count);
-  Dispatch<&PlaceAll<float, false>>()(windows, along, axis, points, starts, nullptr);
+  PlaceAll<float, false>(windows, along, axis, points, starts, nullptr);
 }
 
 template <class T>
@@ -151,7 +152,7 @@ void PointBlock<T>::Load(const Windows& windows, DType dtype, const Box& box, Po
   alignas(kCacheLine) T fractions[kMostBlockPoints + kInVector];
   for (int a = 0; a < windows.rank; ++a) {
     const int size = windows.size[a];
-    Dispatch<&PlaceAll<T>>()(windows, box.axes()[a], a, points, starts[a], fractions);
+    PlaceAll<T>(windows, box.axes()[a], a, points, starts[a], fractions);
     if (!windows.coordinates.data) {
       if (windows.weights[a])
         taps[a] = {RowsOf<T>(points, windows.weights[a], dtype, size, memory[a]), size, 1, size};
@@ -161,7 +162,7 @@ void PointBlock<T>::Load(const Windows& windows, DType dtype, const Box& box, Po
     const int64_t values = size * kMostBlockPoints;
     T* const weights = memory[a].template Reserve<T>((1 + with_slopes) * values);
     for (int slope = 0; slope <= with_slopes; ++slope) {
-      Dispatch<&WeighAll<T, 16>, &WeighAll<T, 32>, &WeighAll<T, 64>>()(
+      DispatchVectors([](auto bytes) { return &WeighAll<T, bytes>; })(
           size - 1, windows.coordinates.derivatives[a] + slope, fractions, points.count,
           weights + slope * values);
       (slope ? slopes : taps)[a] = {weights + slope * values, 1, kMostBlockPoints, size};

@@ -113,25 +113,44 @@ int AddPlainWindows(const LineWindows<T>& windows, const Selection<T> some,
 }
 
 template <class T, int kLanes, int kRows>
-int AddPlain(const LineWindows<T>& windows, const Selection<T>& some) {
+int AddInVectors(const LineWindows<T>& windows, const Selection<T>& some) {
   const int64_t all = some.width * windows.slab.reals;
-  if (all <= kMostLineVectors * kLanes) {
-    int stop = 0;
-    WithLineShape<T, kLanes>(all, [&](auto shape) {
-      stop = AddPlainWindows<kRows>(windows, some, [=](auto visit) { visit(0, shape); });
-    });
-    return stop;
+  // Up to so many vectors, a line's shape is chosen once. Larger windows can each afford the
+  // choice.
+  constexpr int kOnce = kRows == 0 ? 2 : kRows == 1 ? kMostLineVectors : 0;
+  if constexpr (kOnce > 0) {
+    if (int stop = 0; all <= kOnce * kLanes) {
+      WithLineShape<T, kLanes, kOnce>(all, [&](auto shape) {
+        stop = AddPlainWindows<kRows>(windows, some, [=](auto visit) { visit(0, shape); });
+      });
+      return stop;
+    }
   }
   return AddPlainWindows<kRows>(windows, some, [&](auto visit) {
     if constexpr (kRows == 0) {  // The line is added once, so there is no gain in holding it.
       int64_t at = 0;
       for (; all - at > 2 * kLanes; at += kLanes) visit(at, LineShape<T, kLanes, 1>{kLanes});
-      return visit(at, LineShape<T, kLanes, 2>{all - at});
+      visit(at, LineShape<T, kLanes, 2>{all - at});
+    } else {
+      ForStrips<kLanes>(all, [&](int64_t offset, int64_t length) {
+        WithLineShape<T, kLanes, kMostLineVectors, kOnce != 0>(
+            length, [&](auto shape) { visit(offset, shape); });
+      });
     }
-    ForStrips<kLanes>(all, [&](int64_t offset, int64_t length) {
-      WithLongShape<T, kLanes>(length, [&](auto shape) { visit(offset, shape); });
-    });
   });
+}
+
+template <class T>
+int AddPlain(const LineWindows<T>& windows, const Selection<T>& some) {
+  auto with = [&](auto rows) {
+    return DispatchVectors(
+        [](auto bytes) { return &AddInVectors<T, bytes / sizeof(T), decltype(rows)::value>; },
+        some.width * windows.slab.reals * sizeof(T))(windows, some);
+  };
+  const int rank = windows.slab.box.rank();
+  return rank == 1   ? with(std::integral_constant<int, 0>{})
+         : rank == 2 ? with(std::integral_constant<int, 1>{})
+                     : with(std::integral_constant<int, 2>{});
 }
 
 // Cuts any window into plain pieces, with a span of each axis. A piece gives a cell at most one
@@ -140,7 +159,6 @@ template <class T>
 struct Pieces {
   LineWindows<T>& windows;
   int p;
-  int (*add_plain)(const LineWindows<T>&, const Selection<T>&);
   T* spare_line;
   int32_t begins[kMaxWindowRank] = {}, ends[kMaxWindowRank] = {};  // The piece's taps.
 
@@ -161,47 +179,35 @@ struct Pieces {
     Selection<T> some{p, p + 1, begins[1], ends[1], width, line};
     windows.begins[p] = begins[0], windows.ends[p] = ends[0];
     windows.is_plain[p] = true, windows.corners[p] = corner;
-    if (slab.box.rank() < kMaxWindowRank) return void(add_plain(windows, some));
+    if (slab.box.rank() < kMaxWindowRank) return void(AddPlain(windows, some));
     // The third of four axes goes into the line.
     some.lines = spare_line;
     for (int k = begins[2]; k < ends[2]; ++k, windows.corners[p] += slab.box.axes()[2].stride) {
       for (int64_t i = 0; i < width * slab.reals; ++i)
         spare_line[i] = windows.block.taps[2](p, k) * line[i];
-      add_plain(windows, some);
+      AddPlain(windows, some);
     }
   }
 };
-
-template <class T, int kRows>
-auto ChoosePlainLoop() {
-  constexpr int kLanes = 16 / sizeof(T);
-  return Dispatch<&AddPlain<T, kLanes, kRows>, &AddPlain<T, 2 * kLanes, kRows>,
-                  &AddPlain<T, 4 * kLanes, kRows>>();
-}
 
 }  // namespace
 
 template <class T>
 void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values, int count) {
-  constexpr int kLanes = 16 / sizeof(T);
   const int64_t length = slab.box.last().size * slab.reals;
   T* const lines = slab.scratch.Reserve<T>((count + 1) * length);
   const int64_t cell_bytes = slab.reals * sizeof(T);
   const int ahead = WindowsAhead(slab.geometry.block * cell_bytes, slab.box.cells() * cell_bytes);
   LineWindows<T> windows{slab, block, count, ahead, length, lines, {}, {}, {}, {}};
   Dispatch<&FindCorners<T>>()(windows);
-  Dispatch<&MakeLines<T, kLanes>, &MakeLines<T, 2 * kLanes>, &MakeLines<T, 4 * kLanes>>()(windows,
-                                                                                          values);
-  const int rank = slab.box.rank();
+  DispatchVectors([](auto bytes) { return &MakeLines<T, bytes / sizeof(T)>; }, cell_bytes)(windows,
+                                                                                           values);
   for (int p = 0; tally && p < count; ++p) Tally(windows.ends[p] - windows.begins[p]);
-  const auto add_plain = rank == 1   ? ChoosePlainLoop<T, 0>()
-                         : rank == 2 ? ChoosePlainLoop<T, 1>()
-                                     : ChoosePlainLoop<T, 2>();
   for (int p = 0; p < count; ++p) {
     const Selection<T> some{
         p, count, 0, block.taps[1].size, slab.box.last().size, lines + p * length};
-    if (windows.is_plain[p]) p = add_plain(windows, some);
-    if (p < count) Pieces<T>{windows, p, add_plain, lines + count * length}.AddFrom(0, 0);
+    if (windows.is_plain[p]) p = AddPlain(windows, some);
+    if (p < count) Pieces<T>{windows, p, lines + count * length}.AddFrom(0, 0);
   }
 }
 
