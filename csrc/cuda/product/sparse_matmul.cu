@@ -1,6 +1,6 @@
 // `sparse_matmul` is a scatter whose terms are products. One thread sums one run of one packet, so
 // a long row is shared out like any other, and adjacent threads read adjacent bytes of a row of x.
-#include "csrc/cuda/product/entry_view.h"
+#include "csrc/cuda/product/row_order.h"
 #include "csrc/cuda/scatter/sum_in_order.h"
 
 namespace jaxext::cuda {
@@ -43,11 +43,7 @@ struct WeighCodes {
 
 // Where a product's weights come from. Each source has kernels of its own, so none pays for
 // another.
-enum class Weighting {
-  kPlain,
-  kGeneral,  // As plain, but they may be single, and there may be an outer.
-  kCoded,    // There may be an outer.
-};
+enum class Weighting { kPlain, kSingle, kCoded };  // Single weights are floats, for x of doubles.
 
 template <class Packets, bool kComplexWeights, Weighting kWeighting>
 struct Products {
@@ -63,7 +59,6 @@ struct Products {
   uint32_t n, heads, packets_in_head;
   Weight one;  // For when there are no weights.
   CodeView codes;
-  bool single_weights;
 
   JAXEXT_HD Weight WeightOf(int64_t m, int64_t batch, int64_t entry, int64_t head,
                             bool wanted) const {
@@ -76,14 +71,13 @@ struct Products {
         LoadIf<uint32_t>(wanted && weight_positions, weight_positions, first + entry, entry),
         m - 1);
     const int64_t at = (first + own) * heads + head;
-    if constexpr (kWeighting == Weighting::kGeneral && sizeof(Value) == 8) {
+    if constexpr (kWeighting == Weighting::kSingle) {
       using Single = Vector<float, 1 + kComplexWeights>;
-      const Single single =
-          LoadIf(wanted && single_weights, reinterpret_cast<const Single*>(weights), at, Single{1});
+      const Single single = LoadIf(wanted, reinterpret_cast<const Single*>(weights), at);
       Weight wide;
       JAXEXT_UNROLL
       for (int i = 0; i <= kComplexWeights; ++i) wide.at[i] = single.at[i];
-      return LoadIf(wanted && weights && !single_weights, weights, at, wide);
+      return wide;
     }
     return LoadIf(wanted && weights, weights, at, one);
   }
@@ -91,7 +85,7 @@ struct Products {
   JAXEXT_HD typename Packets::Acc Term(const Packets& packets, int64_t row, int64_t entry,
                                        int64_t column, bool wanted) const {
     int64_t batch = row;
-    if (kWeighting != Weighting::kPlain) Peel(batch, packets.outer);
+    Peel(batch, packets.outer);
     const uint32_t col = LoadIf(wanted, cols, batch * packets.m + entry, n);
     const int64_t head = static_cast<uint32_t>(column) / packets_in_head;
     const Weight weight = WeightOf(packets.m, batch, entry, head, wanted);
@@ -131,8 +125,7 @@ void SumProductsFrom(const Packets& packets, const SparseMatmulArgs& args, const
                       heads,
                       packets_in_head,
                       {packets.combiner.Narrow(1)},
-                      CodeView(args.codes),
-                      args.weights && args.single_weights};
+                      CodeView(args.codes)};
   Finish finish{args.addend, heads, packets_in_head};
   finish.addend.real_alpha |= !IsComplex(args.dtype);
   finish.addend.real_beta |= !IsComplex(args.dtype);
@@ -146,8 +139,10 @@ void SumProducts(const Packets& packets, const SparseMatmulArgs& args, Rest&... 
   if constexpr (!Packets::Combiner::kConverts) {
     if (args.codes.bytes && args.shape.m > 0)
       return SumProductsFrom<kComplexWeights, Weighting::kCoded>(packets, args, rest...);
-    if (args.outer > 1 || args.single_weights)
-      return SumProductsFrom<kComplexWeights, Weighting::kGeneral>(packets, args, rest...);
+  }
+  if constexpr (std::is_same_v<typename Packets::Combiner, Sum<double>>) {
+    if (args.weights && args.single_weights)
+      return SumProductsFrom<kComplexWeights, Weighting::kSingle>(packets, args, rest...);
   }
   SumProductsFrom<kComplexWeights, Weighting::kPlain>(packets, args, rest...);
 }

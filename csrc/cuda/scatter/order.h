@@ -103,10 +103,6 @@ struct SortOptions {
 Order MakeOrder(OrderPath path, const Shape& shape, const Indices& indices, const Plan& plan,
                 Workspace& workspace, Stream& stream, const SortOptions& options = {});
 
-// The same for a product's entries, by row and with padding last.
-Order OrderEntries(const SparseMatmulArgs& args, const Plan& plan, Workspace& workspace,
-                   Stream& stream);
-
 // Finds where each bin starts, unless that is known.
 void AddOffsets(Order& order, int64_t batches, Workspace& workspace, Stream& stream);
 

@@ -1,8 +1,14 @@
-#include "csrc/cuda/scatter/order.h"
-#include "csrc/cuda/scatter/packets.h"
 #include "csrc/cuda/scatter/paths.h"
+#include "csrc/cuda/scatter/runs.h"
+#include "csrc/cuda/scatter/unordered.h"
 
 namespace jaxext::cuda {
+
+ScatterChoice ChooseForStoredTerms(const ScatterArgs& args, const Plan& plan) {
+  bool is_narrow = false;
+  WithPacketsOf(args, [&](auto packets) { is_narrow = IsNarrow(packets); });
+  return ChooseScatter(args, plan, is_narrow);
+}
 
 int64_t WorkspaceBytes(const ScatterArgs& args, const Plan& plan) {
   if (!ValidateIndexing(args.shape, args.indices).ok()) return 0;

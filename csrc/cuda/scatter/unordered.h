@@ -1,11 +1,11 @@
 // Sums of integers, and extremes of integers and reals, by atomics. No order changes their bits.
+#pragma once
+
 #include "csrc/cuda/index_view.h"
 #include "csrc/cuda/scatter/gathered_atomics.h"
 #include "csrc/cuda/scatter/packets.h"
-#include "csrc/cuda/scatter/paths.h"
 
 namespace jaxext::cuda {
-namespace {
 
 template <class Bits>
 struct UpdateInPlace {
@@ -48,7 +48,7 @@ struct UpdateInPlace {
 };
 
 template <class Bits>
-void Launch(Extreme<Bits> keys, const ScatterArgs& args, Stream& stream) {
+void LaunchUpdates(Extreme<Bits> keys, const ScatterArgs& args, Stream& stream) {
   const Shape& shape = args.shape;
   const auto* updates = static_cast<const Bits*>(args.updates);
   const UpdateInPlace<Bits> update{keys,
@@ -62,15 +62,13 @@ void Launch(Extreme<Bits> keys, const ScatterArgs& args, Stream& stream) {
   LaunchAtomics<Bits>(stream, lines * shape.m, lines * shape.n, update);
 }
 
-}  // namespace
-
-void ScatterByAtomics(const ScatterArgs& args, Stream& stream) {
+inline void ScatterByAtomics(const ScatterArgs& args, Stream& stream) {
   InitialiseResult(args, stream);
   const DType unsigned_dtype = ElementBytes(args.dtype) == 4 ? DType::kUint32 : DType::kUint64;
   const Winner winner = args.op == Op::kMin ? Winner::kLeast : Winner::kGreatest;
   WithExtreme(winner, args.op == Op::kAdd ? unsigned_dtype : args.dtype, [&](auto keys) {
     using Bits = typename decltype(keys)::Value;
-    if constexpr (std::is_integral_v<Bits> && sizeof(Bits) >= 4) Launch(keys, args, stream);
+    if constexpr (std::is_integral_v<Bits> && sizeof(Bits) >= 4) LaunchUpdates(keys, args, stream);
   });
 }
 

@@ -1,19 +1,15 @@
 // Orders the indices, once for all of outer, and sums the stored updates.
+#pragma once
+
 #include <utility>
 
-#include "csrc/cuda/scatter/paths.h"
+#include "csrc/cuda/scatter/buckets.h"
 #include "csrc/cuda/scatter/sum_in_order.h"
 
 namespace jaxext::cuda {
 
-ScatterChoice ChooseForStoredTerms(const ScatterArgs& args, const Plan& plan) {
-  bool is_narrow = false;
-  WithPacketsOf(args, [&](auto packets) { is_narrow = IsNarrow(packets); });
-  return ChooseScatter(args, plan, is_narrow);
-}
-
-void ScatterByRuns(const ScatterArgs& given, const Plan& plan, const ScatterChoice& choice,
-                   Workspace& workspace, Stream& stream) {
+inline void ScatterByRuns(const ScatterArgs& given, const Plan& plan, const ScatterChoice& choice,
+                          Workspace& workspace, Stream& stream) {
   ScatterArgs args = given;
   SortOptions options{choice.carries ? static_cast<const uint32_t*>(args.updates) : nullptr};
   if (choice.bucket_bits) {

@@ -1,11 +1,12 @@
 // Orders the entries of a product by row. One whose column is padding must leave its row, because
 // it is no term and so takes no place in a run.
+#pragma once
+
 #include "csrc/cuda/each.h"
 #include "csrc/cuda/product/entry_view.h"
 #include "csrc/cuda/scatter/order.h"
 
 namespace jaxext::cuda {
-namespace {
 
 // The entries as the plan orders them, or as they lie.
 struct Slots {
@@ -46,10 +47,9 @@ struct CloseGaps {
   }
 };
 
-}  // namespace
-
-Order OrderEntries(const SparseMatmulArgs& args, const Plan& plan, Workspace& workspace,
-                   Stream& stream) {
+// As MakeOrder, with padding last.
+inline Order OrderEntries(const SparseMatmulArgs& args, const Plan& plan, Workspace& workspace,
+                          Stream& stream) {
   const Shape shape = AsScatter(args).shape;
   const EntryOrder path = ChooseEntryOrder(args, plan.bins);
   if (path == EntryOrder::kCompressed) return {shape.n, shape.m, nullptr, nullptr, args.starts};

@@ -4,14 +4,14 @@
 // of positions by bucket. In the second, a block collects its bucket's piece of every tile, and
 // each term finds the next of its bin. A bucket with too many terms, or with a bin that needs more
 // than one run, is heavy: it is left to the sort.
+#pragma once
+
 #include "csrc/cuda/block_scan.h"
 #include "csrc/cuda/each.h"
 #include "csrc/cuda/scatter/order.h"
-#include "csrc/cuda/scatter/paths.h"
 #include "csrc/cuda/scatter/term_source.h"
 
 namespace jaxext::cuda {
-namespace {
 
 constexpr int kBucketThreads = 512, kEachInTile = kBucketSize / kBucketThreads;
 using Numbers = Vector<uint32_t, kEachInTile>;
@@ -194,9 +194,10 @@ struct SumBucket {
   }
 };
 
-}  // namespace
-
-Ranges SumLightBuckets(const ScatterArgs& args, int bits, Workspace& workspace, Stream& stream) {
+// Gives the buckets that it has left with their operand alone. Later launches run only if there is
+// one.
+inline Ranges SumLightBuckets(const ScatterArgs& args, int bits, Workspace& workspace,
+                              Stream& stream) {
   const Shape& shape = args.shape;
   const int count = CeilDiv(shape.n, 1 << bits), tiles = CeilDiv(shape.m, kBucketSize);
   Buckets buckets{{args.indices, shape.n, shape.m}, bits, count, tiles, {}, {}, {}, {}};
