@@ -140,7 +140,7 @@ def test_linear_gradients_are_jaxs(mode):
     )
 
 
-@pytest.mark.parametrize(("order", "mode"), zip(range(1, 6), MODES[::-1], strict=True))
+@pytest.mark.parametrize(("order", "mode"), list(enumerate(MODES[::-1], 1)))
 def test_derivatives_of_every_order(order, mode):
     def there_and_back(grid, where, values):
         grid = jaxext.deposit(grid, where, values, order, mode)

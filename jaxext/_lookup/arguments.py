@@ -21,7 +21,7 @@ class _Constant:
     """Indices from the host, whose values stay known inside a `jit`."""
 
     indices: np.ndarray
-    known: KnownIndices = dataclasses.field(metadata={"static": True})
+    known: KnownIndices = jax.tree.static()
 
 
 Packed: TypeAlias = Array | Plan | _Constant

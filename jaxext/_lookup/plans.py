@@ -34,9 +34,9 @@ class Plan:
     indices: jax.Array
     bins: jax.Array
     positions: jax.Array
-    n: int = dataclasses.field(metadata={"static": True})
+    n: int = jax.tree.static()
     # The rule under which that order holds, or None for all: the indices are in range.
-    rule: IndexRule | None = dataclasses.field(metadata={"static": True})
+    rule: IndexRule | None = jax.tree.static()
     # The order for `segment_*`, where a negative index is padding and does not count from the end.
     segment_order: Order | None = None
 

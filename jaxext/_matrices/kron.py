@@ -7,7 +7,7 @@ from jaxext._arguments.arrays import on_whole_arrays
 from jaxext._core.shapes import check_limit
 from jaxext._matrices.arithmetic import is_known
 from jaxext._matrices.elementwise import products
-from jaxext._matrices.sparse import SparseMatrix, sparse_matrix
+from jaxext._matrices.sparse import SparseMatrix, as_matrix, sparse_matrix
 from jaxext._product.arguments import MAX_PRODUCT_SIZE
 from jaxext._types import Array
 
@@ -21,9 +21,7 @@ def kron(a: object, b: object) -> SparseMatrix:
     >>> jaxext.kron([[0, 1], [2, 0]], [[1, 10]]).todense().tolist()
     [[0, 0, 1, 10], [2, 20, 0, 0]]
     """
-    left, right = (
-        (x if isinstance(x, SparseMatrix) else sparse_matrix(x))._entries for x in (a, b)
-    )
+    left, right = as_matrix(a)._entries, as_matrix(b)._entries
     shape = left.shape[0] * right.shape[0], left.shape[1] * right.shape[1]
     counts = left.data.shape[0], right.data.shape[0]
     for size in (*shape, counts[0] * counts[1]):

@@ -115,7 +115,6 @@ class Operator(abc.ABC):
     __lt__ = __le__ = __gt__ = __ge__ = refusal("order")
 
     _dense = "Use .todense()"  # These are advice, for errors.
-    _by_element = "use .multiply(b) of a SparseMatrix"
     _for_a_tangent: ClassVar[str]
 
     def __repr__(self) -> str:
@@ -143,7 +142,7 @@ class Operator(abc.ABC):
                 return scalar
         raise TypeError(
             f"{symbol} takes a {type(self).__name__} and a scalar, but got shape {shape}. Use @ "
-            f"for a matrix product. For one element by element: {self._by_element}."
+            "for a matrix product. For one element by element: use .multiply(b) of a SparseMatrix."
         )
 
     def _fitted(self, x: ArrayLike, axis: int, form: str) -> tuple[Array, int]:

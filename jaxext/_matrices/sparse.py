@@ -73,10 +73,10 @@ class SparseMatrix(WithEntries):
     # These two are sorted by row. A transpose shares both, so there they are sorted by column.
     _values: jax.Array
     _pattern: Pattern
-    shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
+    shape: tuple[int, int] = jax.tree.static()
     _sources: jax.Array | None = None  # Which given entry each is, if that is another order.
     # A gradient has lost its integer arrays, so only this tells it that its order is another.
-    _is_reordered: bool = dataclasses.field(default=False, metadata={"static": True})
+    _is_reordered: bool = jax.tree.static(default=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain containers only, so that a pickle names no private module."""
@@ -192,7 +192,7 @@ class SparseMatrix(WithEntries):
         entries = values, rows, cols, shape = self._entries
         if not hasattr(b, "todense"):
             return dataclasses.replace(self, _values=times_dense(entries, as_array(b, "b")))
-        if (other := b if isinstance(b, SparseMatrix) else sparse_matrix(b)).shape != shape:
+        if (other := as_matrix(b)).shape != shape:
             raise ValueError(f"multiply takes matrices of one shape, not {shape} and {other.shape}")
         _check_is_known(entries, other._entries)
         theirs = arithmetic.coalesced(other._entries)
@@ -259,6 +259,10 @@ class SparseMatrix(WithEntries):
 
     def _times(self, x: jax.Array, addend: Addend | None = None) -> jax.Array:
         return arithmetic.times(self._values, self._pattern, x, self.shape[0], addend)
+
+
+def as_matrix(a: object) -> SparseMatrix:
+    return a if isinstance(a, SparseMatrix) else sparse_matrix(a)
 
 
 def _of(entries: Triplets) -> SparseMatrix:

@@ -20,8 +20,6 @@ from jaxext._product.multiply_add import scaled
 from jaxext._product.places import Addend, Pattern
 from jaxext._types import ArrayLike
 
-_STATIC = {"static": True}
-
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -33,9 +31,9 @@ class SplitMatrix(Operator):
 
     data: jax.Array
     _blocks: Pattern  # Stacked, with rows counted from each block's first.
-    shape: tuple[int, int] = dataclasses.field(metadata=_STATIC)
-    _sharding: jax.NamedSharding = dataclasses.field(metadata=_STATIC)
-    _is_transposed: bool = dataclasses.field(default=False, metadata=_STATIC)
+    shape: tuple[int, int] = jax.tree.static()
+    _sharding: jax.NamedSharding = jax.tree.static()
+    _is_transposed: bool = jax.tree.static(default=False)
 
     _dense = "Use .todense() of the matrix from before split_rows"
     _for_a_tangent = "For the tangent or gradient t of a matrix a, use a.with_data(t.data)"

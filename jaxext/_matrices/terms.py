@@ -23,8 +23,6 @@ from jaxext._product.multiply_add import CODED_MULTIPLY_ADD
 from jaxext._product.places import Addend, CodedPattern, CodedRows
 from jaxext._types import ArrayLike
 
-_STATIC = {"static": True}
-
 
 def sparse_terms(matrices: Iterable[object], shape: tuple[int, int] | None = None) -> "SparseTerms":
     """Stores constant matrices together, for fast products with any weighted sum of them.
@@ -72,8 +70,8 @@ class SparseTerms(PickledByFields):
     # The fields of a CodedRows, as a plain tuple, so that a pickle names no private module.
     _rows: tuple[Any, ...]
     _cols: tuple[Any, ...]  # The same for the transposes, with None where they share an array.
-    shape: tuple[int, int] = dataclasses.field(metadata=_STATIC)
-    _count: int = dataclasses.field(metadata=_STATIC)
+    shape: tuple[int, int] = jax.tree.static()
+    _count: int = jax.tree.static()
 
     def __len__(self) -> int:
         return self._count
@@ -131,9 +129,9 @@ class WeightedTerms(WithEntries, PickledByFields):
 
     _terms: SparseTerms
     _c: jax.Array
-    shape: tuple[int, int] = dataclasses.field(metadata=_STATIC)
-    _is_transposed: bool = dataclasses.field(default=False, metadata=_STATIC)
-    _has_conjugate_values: bool = dataclasses.field(default=False, metadata=_STATIC)
+    shape: tuple[int, int] = jax.tree.static()
+    _is_transposed: bool = jax.tree.static(default=False)
+    _has_conjugate_values: bool = jax.tree.static(default=False)
 
     @property
     def dtype(self) -> np.dtype:

@@ -21,7 +21,7 @@ MAX_PRODUCT_SIZE = 2**31 - 1  # As in jaxext/types.h.
 @dataclasses.dataclass(frozen=True, eq=False)
 class PackedSide:
     packed: Packed
-    in_range: bool = dataclasses.field(metadata={"static": True})
+    in_range: bool = jax.tree.static()
 
 
 def pack_side(indices: IndicesLike, n: int, name: str) -> PackedSide:

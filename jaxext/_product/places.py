@@ -30,7 +30,6 @@ BY_MATRIX: Layout = Group.BATCH, ProductGroup.MATRICES, ProductGroup.HEADS
 BY_HEAD: Layout = Group.BATCH, ProductGroup.HEADS
 
 PADDING = DROP.write
-_STATIC = {"static": True}
 
 
 class Compressed(NamedTuple):
@@ -50,12 +49,12 @@ class Side:
     indices: AnyArray
     order: Order | None = None
     compressed: Compressed | None = None
-    sorted: bool = dataclasses.field(default=False, metadata=_STATIC)
-    known: KnownIndices | None = dataclasses.field(default=None, metadata=_STATIC)
-    rule: IndexRule = dataclasses.field(default=PADDING, metadata=_STATIC)
+    sorted: bool = jax.tree.static(default=False)
+    known: KnownIndices | None = jax.tree.static(default=None)
+    rule: IndexRule = jax.tree.static(default=PADDING)
     # Whether a dropped column is still a term, which multiplies zeros. That saves the kernels work,
     # so it is also set for indices that are known to be in range.
-    reads_zeros: bool = dataclasses.field(default=False, metadata=_STATIC)
+    reads_zeros: bool = jax.tree.static(default=False)
 
     def named_arrays(self) -> Iterator[tuple[str, AnyArray]]:
         """In the order of the pytree's leaves."""
@@ -81,9 +80,9 @@ class Side:
 class Pattern:
     rows: Side
     cols: Side
-    batch_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+    batch_rank: int = jax.tree.static(default=0)
     # How many axes of a dense array's rows have a weight, or a dot product, of their own.
-    head_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+    head_rank: int = jax.tree.static(default=0)
 
     @property
     def arrays(self) -> tuple[AnyArray, ...]:
@@ -109,8 +108,8 @@ class CodedRows(NamedTuple):
 class CodedPattern:
     rows: CodedRows
     cols: CodedRows  # The rows of the transposes.
-    batch_rank: int = dataclasses.field(default=0, metadata=_STATIC)
-    head_rank: int = dataclasses.field(default=0, metadata=_STATIC)
+    batch_rank: int = jax.tree.static(default=0)
+    head_rank: int = jax.tree.static(default=0)
 
     @property
     def arrays(self) -> tuple[AnyArray, ...]:

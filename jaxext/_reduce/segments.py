@@ -82,7 +82,7 @@ def logsumexp(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     terms, lookup, dtype = _prepared(data, lookup, n)
     shifted, shift = _shifted(terms, lookup, n)
     sums = bin_sum(jnp.exp(shifted), lookup, (n,))
-    logs = jnp.log(jnp.where(sums == 0, 1, sums)) + shift.astype(sums.dtype)
+    logs = _log(sums) + shift.astype(sums.dtype)
     return jnp.where(sums == 0, -np.inf, logs).astype(dtype)
 
 
@@ -98,13 +98,14 @@ def log_softmax(data: jax.Array, lookup: Lookup, n: int) -> jax.Array:
     terms, lookup, dtype = _prepared(data, lookup, n)
     shifted, _ = _shifted(terms, lookup, n)
     sums = bin_sum(jnp.exp(shifted), lookup, (n,))
-
-    def log(x: jax.Array) -> jax.Array:
-        return jnp.log(jnp.where(x == 0, 1, x))
-
     is_sparse = may_exceed(n, lookup.indices.size)
-    logs = log(gather(sums, lookup)) if is_sparse else gather(log(sums), lookup)
+    logs = _log(gather(sums, lookup)) if is_sparse else gather(_log(sums), lookup)
     return (shifted - sharded_as(logs, jax.typeof(shifted))).astype(dtype)
+
+
+def _log(sums: jax.Array) -> jax.Array:
+    """An empty segment gives 0, so that its gradient is not NaN."""
+    return jnp.log(jnp.where(sums == 0, 1, sums))
 
 
 def _prepared(data: jax.Array, lookup: Lookup, n: int) -> tuple[jax.Array, Lookup, np.dtype]:

@@ -34,9 +34,9 @@ class PointPlan:
 
     starts: jax.Array
     visits: jax.Array  # The points' numbers, tile by tile.
-    cells: Shape = dataclasses.field(metadata={"static": True})
-    size: Shape = dataclasses.field(metadata={"static": True})
-    modes: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    cells: Shape = jax.tree.static()
+    size: Shape = jax.tree.static()
+    modes: tuple[str, ...] = jax.tree.static()
 
     @property
     def shape(self) -> Shape:

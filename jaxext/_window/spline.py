@@ -12,8 +12,6 @@ from jaxext._window.arguments import as_coordinates, as_order, check_sides
 from jaxext._window.coordinates import Coordinates, Settings, prefiltered, read_at
 from jaxext._window.modes import ModeNames
 
-_STATIC = {"static": True}
-
 
 def spline(
     input: ArrayLike, order: int, mode: ModeNames = "constant", cval: Scalar = 0.0
@@ -57,11 +55,11 @@ class Spline(PickledByFields):
 
     _input: jax.Array | None  # If it needs no filter, or is of integers, which are read exactly.
     _coefficients: jax.Array | None
-    shape: Shape = dataclasses.field(metadata=_STATIC)
-    order: int = dataclasses.field(metadata=_STATIC)
-    modes: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
-    _dtype: str = dataclasses.field(metadata=_STATIC)
-    _cval: str = dataclasses.field(metadata=_STATIC)  # As text, a NaN equals itself.
+    shape: Shape = jax.tree.static()
+    order: int = jax.tree.static()
+    modes: tuple[str, ...] = jax.tree.static()
+    _dtype: str = jax.tree.static()
+    _cval: str = jax.tree.static()  # As text, a NaN equals itself.
 
     def __call__(self, coordinates: Coordinates) -> jax.Array:
         """The values at `coordinates`, which are as for `map_coordinates`."""
