@@ -39,10 +39,8 @@ template <int kBytes, class From, class To>
 [[JAXEXT_AVX2]] inline void TransposeSquares(From from, To to) {
   constexpr int kSide = 16 / kBytes;
   __m256i in[kSide];
-  for (int i = 0; i < kSide; ++i) {
-    in[i] = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(from(i + kSide)),
-                                reinterpret_cast<const __m128i*>(from(i)));
-  }
+  auto load = [&](int i) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from(i))); };
+  for (int i = 0; i < kSide; ++i) in[i] = _mm256_set_m128i(load(i + kSide), load(i));
   if constexpr (kBytes == 4) {
     const __m256i a = in[0], b = in[1], c = in[2], d = in[3];
     in[0] = _mm256_unpacklo_epi32(a, b);

@@ -51,8 +51,10 @@ void BestOfColumns(Combiner combiner, const Value* values, int64_t rows, int64_t
     for (int64_t k = 0; k < count; ++k)
       best[k] = Combiner::Combine(best[k], combiner.Widen(next[k]));
   }
-  for (int64_t k = (together - 1) * width; k-- > 0;) {
-    best[k] = Combiner::Combine(best[k], best[k + width]);
+  // By halves. GCC 9 miscompiles a single loop that runs backwards over them.
+  for (int64_t rest = together; rest > 1; rest -= rest / 2) {
+    const auto* const upper = best + (rest - rest / 2) * width;
+    for (int64_t k = 0; k < rest / 2 * width; ++k) best[k] = Combiner::Combine(best[k], upper[k]);
   }
   for (int64_t k = 0; k < width; ++k) result[k] = combiner.Narrow(best[k]);
 }
