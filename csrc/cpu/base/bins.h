@@ -35,7 +35,7 @@ inline bool ReadBins(const Indices& indices, int64_t stride, int64_t n, Position
 }
 
 // The bin of one of `indices`, or -1 if it is dropped.
-int64_t BinAt(const Indices& indices, const void* index, int64_t n);
+[[gnu::noinline]] int64_t BinAt(const Indices& indices, const void* index, int64_t n);
 
 // Calls visit(row of outer, position, bin) in row-major order. A dropped index has bin -1.
 template <class Visit>

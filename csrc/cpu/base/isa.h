@@ -28,6 +28,8 @@ const char* IsaName(Isa isa);
 #define JAXEXT_DISPATCHES
 #endif
 
+// A version inlines all that it calls, even from another file that is compiled together with its
+// own. So what it seldom calls is declared noinline.
 template <auto kLoop>
 struct Versions;
 

@@ -33,7 +33,7 @@ Terms FindTerms(const Indices& indices, int64_t first, int count, int64_t n, Ran
                 TermsBuffer& buffer);
 
 // How many places are neither the one before, nor at most `reach` after it.
-int CountJumps(const uint32_t* places, int count, uint32_t reach = 0);
+[[gnu::noinline]] int CountJumps(const uint32_t* places, int count, uint32_t reach = 0);
 
 // There is at least one term.
 inline bool IsOneBin(const Terms& terms) {

@@ -63,8 +63,8 @@ class CountedSums {
   }
 
   // These close a full run: one bin's, or those of all in a line that have one.
-  void Close(int64_t bin);
-  void CloseFull(int64_t first, int64_t length);
+  [[gnu::noinline]] void Close(int64_t bin);
+  [[gnu::noinline]] void CloseFull(int64_t first, int64_t length);
 
   // Leaves each bin's total in its open run.
   void Finish() {

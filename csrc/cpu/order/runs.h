@@ -63,7 +63,7 @@ class TermList {
   }
 
  private:
-  void Grow(int64_t more, int64_t row_bytes);
+  [[gnu::noinline]] void Grow(int64_t more, int64_t row_bytes);
 
   LocalScratch bins_, rows_;
   int64_t size_ = 0, capacity_ = 0;
@@ -93,7 +93,7 @@ struct Runs {
   // Continues with the chunk that follows these terms.
   void Join(Runs& chunk);
   // Sums the upper levels, which leaves each bin's total as its open run.
-  void Finish();
+  [[gnu::noinline]] void Finish();
 
   // The rest is for loops that add and count by themselves. They call Close for each full run, and
   // now and then PassOn, which gives the closed runs to the next level if they are many.
