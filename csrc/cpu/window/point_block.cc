@@ -30,8 +30,8 @@ void BringNear(const WindowAxis axis, const int32_t* given, int count, int32_t* 
     starts[i] = Min(start, Min(start + period, start - period));
     largest = Max<uint32_t>(largest, starts[i]);
   }
-  if (largest < period && period <= 1 << 30)
-    return;  // Beyond that, a far start can wrap into range.
+  // With a longer period, a far start can overflow into range.
+  if (largest < period && period <= 1 << 30) return;
   std::copy_n(given, count, starts);
   WrapAll(starts, count, period);
 }

@@ -27,7 +27,7 @@ void ListTerms(const PointBlock<T>& block, int rank, const T* values, int count,
     const Taps<T> taps = block.taps[a];
     for (int tap = taps.size - 1; tap >= 0; --tap) {
       T picked[kMostBlockPoints];
-      const T* __restrict weights = Dispatch<&SideBySide<T>>()(taps, tap, count, picked);
+      const T* const weights = Dispatch<&SideBySide<T>>()(taps, tap, count, picked);
       auto weigh = [&](const T* from, T* to) {
         for (int p = 0; p < count; ++p) {
           for (int r = 0; r < kReals; ++r) to[p * kReals + r] = weights[p] * from[p * kReals + r];

@@ -115,8 +115,7 @@ int AddPlainWindows(const LineWindows<T>& windows, const Selection<T> some,
 template <class T, int kLanes, int kRows>
 int AddInVectors(const LineWindows<T>& windows, const Selection<T>& some) {
   const int64_t all = some.width * windows.slab.reals;
-  // Up to so many vectors, a line's shape is chosen once. Larger windows can each afford the
-  // choice.
+  // Up to so many vectors, a line's shape is chosen once. Larger windows can each afford it.
   constexpr int kOnce = kRows == 0 ? 2 : kRows == 1 ? kMostLineVectors : 0;
   if constexpr (kOnce > 0) {
     if (int stop = 0; all <= kOnce * kLanes) {
@@ -200,8 +199,9 @@ void SpreadByLine(const Slab& slab, const PointBlock<T>& block, const T* values,
   const int ahead = WindowsAhead(slab.geometry.block * cell_bytes, slab.box.cells() * cell_bytes);
   LineWindows<T> windows{slab, block, count, ahead, length, lines, {}, {}, {}, {}};
   Dispatch<&FindCorners<T>>()(windows);
-  DispatchVectors([](auto bytes) { return &MakeLines<T, bytes / sizeof(T)>; }, cell_bytes)(windows,
-                                                                                           values);
+  const auto make_lines =
+      DispatchVectors([](auto bytes) { return &MakeLines<T, bytes / sizeof(T)>; }, cell_bytes);
+  make_lines(windows, values);
   for (int p = 0; tally && p < count; ++p) Tally(windows.ends[p] - windows.begins[p]);
   for (int p = 0; p < count; ++p) {
     const Selection<T> some{
