@@ -7,17 +7,6 @@
 namespace jaxext::cpu {
 namespace {
 
-// One tap of every point. They are copied to `picked`, unless they lie side by side.
-template <class T>
-const T* SideBySide(Taps<T> taps, int tap, int count, T* __restrict picked) {
-  const T* const weights = taps.weights + tap * taps.tap_stride;
-  if (taps.point_stride == 1) return weights;
-  WithKnown<2>(taps.point_stride, [&](auto stride) {
-    for (int p = 0; p < count; ++p) picked[p] = weights[p * stride];
-  });
-  return picked;
-}
-
 // In the same steps as ListCells.
 template <class T, int kReals>
 void ListTerms(const PointBlock<T>& block, int rank, const T* values, int count,
@@ -27,17 +16,22 @@ void ListTerms(const PointBlock<T>& block, int rank, const T* values, int count,
     const Taps<T> taps = block.taps[a];
     for (int tap = taps.size - 1; tap >= 0; --tap) {
       T picked[kMostBlockPoints];
-      const T* const weights = Dispatch<&SideBySide<T>>()(taps, tap, count, picked);
+      const T* __restrict weights = taps.weights + tap * taps.tap_stride;
+      if (taps.point_stride != 1) {
+        auto pick = [&](int64_t stride) {
+          for (int p = 0; p < count; ++p) picked[p] = weights[p * stride];
+        };
+        taps.point_stride == 2 ? pick(2) : pick(taps.point_stride);
+        weights = picked;
+      }
       auto weigh = [&](const T* from, T* to) {
         for (int p = 0; p < count; ++p) {
           for (int r = 0; r < kReals; ++r) to[p * kReals + r] = weights[p] * from[p * kReals + r];
         }
       };
-      const bool is_last = a + 1 == rank;
-      for (int c = 0; c < listed; ++c) {
-        tap || is_last ? weigh(is_last ? values : terms[c], terms[tap * listed + c])
-                       : weigh(terms[c], terms[c]);
-      }
+      if (a + 1 == rank) weigh(values, terms[tap]);
+      for (int c = 0; a + 1 < rank && c < listed; ++c)
+        tap ? weigh(terms[c], terms[tap * listed + c]) : weigh(terms[c], terms[c]);
     }
   }
 }
